@@ -35,13 +35,13 @@ log = logging.getLogger(__name__)
 
 ELECTION_PAUSE_S = 1.0
 SUCCESSION_PAUSE_S = 0.1
-MONITOR_PAUSE_S = 0.25
-EXPLAINER_PAUSE_S = 1.0
-INQUIRER_PAUSE_S = 1.0
+MONITOR_PAUSE_S, MONITOR_LULL_S = 0.25, 1.0
+EXPLAINER_PAUSE_S, EXPLAINER_LULL_S = 1.0, 5.0
+INQUIRER_PAUSE_S, INQUIRER_LULL_S = 1.0, 5.0
 EXPORT_PAUSE_S = 1.0
 NOTIFIER_PAUSE_S = 1.0
 RETENTION_PAUSE_S = 5.0
-RUNLESS_PAUSE_S = 2.0
+RUNLESS_PAUSE_S, RUNLESS_LULL_S = 2.0, 10.0
 
 
 class _Term(NamedTuple):
@@ -132,11 +132,12 @@ class MonitorPart(Collector):
         gauges.register(runless)
         inquirer = Inquirer(database, monitor, grant, epoch=epoch)
         gauges.register(inquirer)
+        inquire, changed = process.current.followed_by(inquirer.step, inquirer.adopt), database.changed
         loops = [
-            Loop("monitor", step, MONITOR_PAUSE_S),
-            Loop("explainer", Explainer(database).step, EXPLAINER_PAUSE_S),
-            Loop("inquirer", process.current.followed_by(inquirer.step, inquirer.adopt), INQUIRER_PAUSE_S),
-            Loop("runless services", runless.step, RUNLESS_PAUSE_S),
+            Loop("monitor", step, MONITOR_PAUSE_S, changed, MONITOR_LULL_S),
+            Loop("explainer", Explainer(database).step, EXPLAINER_PAUSE_S, changed, EXPLAINER_LULL_S),
+            Loop("inquirer", inquire, INQUIRER_PAUSE_S, changed, INQUIRER_LULL_S),
+            Loop("runless services", runless.step, RUNLESS_PAUSE_S, changed, RUNLESS_LULL_S),
             self._retention(gauges),
         ]
         if folder := settings.export.folder:

@@ -27,10 +27,10 @@ from spangauge.worker.runless import RunlessNotes
 from spangauge.worker.worker import Worker
 
 WORKER_PAUSE_S = 0.05
-DISPATCHER_PAUSE_S = 0.05
-OUTCOMES_PAUSE_S = 0.5
-CONVERSATIONS_PAUSE_S = 1.0
-INDEXER_PAUSE_S = 1.0
+DISPATCHER_PAUSE_S, DISPATCHER_LULL_S = 0.05, 1.0
+OUTCOMES_PAUSE_S, OUTCOMES_LULL_S = 0.5, 2.5
+CONVERSATIONS_PAUSE_S, CONVERSATIONS_LULL_S = 1.0, 5.0
+INDEXER_PAUSE_S, INDEXER_LULL_S = 1.0, 30.0
 MARK_PAUSE_S = 5.0
 
 
@@ -81,7 +81,7 @@ class WorkerPart:
         return Worker(inbox, settings.inbox.max_size, pipeline)
 
     def run(self, worker: InboxWorker) -> None:
-        process = self._process
+        process, changed = self._process, self._database.changed
 
         def adopt(new: InForce) -> None:
             worker.adopt(new.plan)
@@ -92,12 +92,15 @@ class WorkerPart:
             note = ReplayMark(self._database).note
             process.run(Loop("replay mark", lambda: note(worker.replay_from, service_time()), MARK_PAUSE_S))
         process.run(Loop("worker", process.current.followed_by(worker.step, adopt), WORKER_PAUSE_S))
-        process.run(Loop("outcome scorer", self._outcomes.step, OUTCOMES_PAUSE_S))
+        process.run(Loop("outcome scorer", self._outcomes.step, OUTCOMES_PAUSE_S, changed, OUTCOMES_LULL_S))
         keeper = ConversationKeeper(
             self._database, self._admission, process.settings.detection.conversation_gap
         )
-        process.run(Loop("conversation keeper", keeper.step, CONVERSATIONS_PAUSE_S))
-        process.run(Loop("text indexer", TextIndexer(self._database).step, INDEXER_PAUSE_S))
+        process.run(
+            Loop("conversation keeper", keeper.step, CONVERSATIONS_PAUSE_S, changed, CONVERSATIONS_LULL_S)
+        )
+        indexer = TextIndexer(self._database)
+        process.run(Loop("text indexer", indexer.step, INDEXER_PAUSE_S, changed, INDEXER_LULL_S))
 
     def _start_evaluation_events(self) -> ScoreListener | None:
         process, settings = self._process, self._process.settings.evaluation_events
@@ -125,4 +128,6 @@ class WorkerPart:
         )
         process.stack.enter_context(dispatcher)
         step = process.current.followed_by(dispatcher.step, dispatcher.adopt)
-        process.run(Loop("job dispatcher", step, DISPATCHER_PAUSE_S))
+        loop = Loop("job dispatcher", step, DISPATCHER_PAUSE_S, self._database.changed, DISPATCHER_LULL_S)
+        dispatcher.on_done = loop.wake
+        process.run(loop)

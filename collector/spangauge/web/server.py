@@ -1,9 +1,11 @@
 """Serves an ASGI application from a thread."""
 
+import asyncio
 import ipaddress
 import socket
 import ssl
 import threading
+from concurrent.futures import Future
 
 import uvicorn
 from starlette.types import ASGIApp
@@ -12,6 +14,20 @@ from spangauge.access.tls import ServerTls
 from spangauge.base.errors import UserError
 
 SHUTDOWN_GRACE_S = 5
+
+
+class _QuietServer(uvicorn.Server):
+    """Waits to be stopped, where uvicorn would wake ten times a second to look."""
+
+    def __init__(self, config: uvicorn.Config) -> None:
+        super().__init__(config)
+        self.stopping: Future[None] = Future()
+
+    async def main_loop(self) -> None:
+        stopping = asyncio.wrap_future(self.stopping)
+        while not stopping.done():
+            await self.on_tick(0)  # renews the Date header
+            await asyncio.wait([stopping], timeout=1)
 
 
 class HttpServer:
@@ -29,7 +45,7 @@ class HttpServer:
             ) from error
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.port: int = self._socket.getsockname()[1]
-        self._running: tuple[uvicorn.Server, threading.Thread] | None = None
+        self._running: tuple[_QuietServer, threading.Thread] | None = None
 
     @property
     def url(self) -> str:
@@ -58,7 +74,7 @@ class HttpServer:
             config.ssl_certfile, config.ssl_keyfile = tls.cert_file, tls.key_file
             if tls.client_ca_file:
                 config.ssl_ca_certs, config.ssl_cert_reqs = str(tls.client_ca_file), ssl.CERT_REQUIRED
-        server = uvicorn.Server(config)
+        server = _QuietServer(config)
         thread = threading.Thread(target=server.run, args=([self._socket],), name="http", daemon=True)
         thread.start()
         self._running = server, thread
@@ -66,6 +82,7 @@ class HttpServer:
     def stop(self) -> None:
         if self._running:
             server, thread = self._running
-            server.should_exit = True
+            self._running = None
+            server.stopping.set_result(None)
             thread.join()
         self._socket.close()

@@ -7,7 +7,8 @@ from spangauge.ingest.inbox.base import InboxReader
 from spangauge.scoring import ScoringPlan
 from spangauge.worker.pipeline import Pipeline
 
-READ_TIMEOUT_S = 0.1
+READ_TIMEOUT_S, IDLE_READ_TIMEOUT_S = 0.1, 0.4
+"""A read ends as soon as something arrives. Only an open trace can be waiting for time to pass."""
 RELEASE_INTERVAL_S = 1.0
 BUSY_BYTES = 256 * 1024
 MAX_OPEN_BYTES = 96 * 2**20
@@ -32,7 +33,8 @@ class Worker:
 
     def step(self) -> bool:
         """Tells whether more is likely to be waiting."""
-        is_busy = self._read(READ_TIMEOUT_S) >= BUSY_BYTES
+        timeout_s = READ_TIMEOUT_S if self.assembler.open_traces else IDLE_READ_TIMEOUT_S
+        is_busy = self._read(timeout_s) >= BUSY_BYTES
         is_due = self._clock - self._released_at >= RELEASE_INTERVAL_S
         if is_due or is_busy:
             make_room([self])

@@ -14,6 +14,7 @@ from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
 
+from spangauge.base.process.loop import Bell
 from spangauge.store.db.column_types import with_short_names
 
 T = TypeVar("T")
@@ -29,6 +30,8 @@ class Database(ABC):
 
     is_shared: bool
     """Whether other services may be using it."""
+    changed: Bell | None = None
+    """Rings when this process has changed rows. A shared store has none, since other services write too."""
 
     def __init__(self, engine: sa.Engine, name: str) -> None:
         self.engine = engine

@@ -11,6 +11,7 @@ import sqlalchemy as sa
 import zstandard
 
 from spangauge.base.private_files import create_private
+from spangauge.base.process.loop import Bell
 from spangauge.base.sqlite.damage import is_damage
 from spangauge.store.db.database import Database
 from spangauge.store.db.errors import StoreUnavailable, driver_error, typed_errors
@@ -34,6 +35,7 @@ def damage_note(path: Path) -> Path:
 
 class SqliteDatabase(Database):
     is_shared = False
+    changed: Bell
 
     def __init__(self, path: Path) -> None:
         with suppress(OSError):  # connecting says what is wrong
@@ -47,6 +49,7 @@ class SqliteDatabase(Database):
         )
         sa.event.listen(engine, "connect", _tune_sqlite)
         super().__init__(engine, str(path))
+        self.changed = Bell()
         self._path = path
         self._for_writing: sa.Connection | None = None
         """Always the same one, since a connection loses its page cache whenever another has written."""
@@ -100,6 +103,8 @@ class SqliteDatabase(Database):
             raise StoreUnavailable(self.damage)
         with self._writer, self._noticing_damage():
             connection, self._for_writing = self._for_writing or self._connect_for_writing(), None
+            driver: Any = connection.connection.driver_connection
+            changes = driver.total_changes
             try:
                 with connection.begin():
                     connection.exec_driver_sql("BEGIN IMMEDIATE")
@@ -108,6 +113,8 @@ class SqliteDatabase(Database):
                 connection.close()  # this also undoes what a failed commit has left
                 raise
             self._for_writing = connection
+            if driver.total_changes != changes:
+                self.changed.ring()
 
     def _connect_for_writing(self) -> sa.Connection:
         connection = self.engine.connect()

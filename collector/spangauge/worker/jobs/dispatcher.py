@@ -3,6 +3,7 @@
 import math
 import threading
 import time
+from collections.abc import Callable
 from functools import partial
 
 from prometheus_client import CollectorRegistry
@@ -39,6 +40,8 @@ class Dispatcher:
         redact: Redact = lambda value: value,
     ) -> None:
         """It has no scorers until `adopt` is called."""
+        self.on_done: Callable[[], None] = lambda: None
+        """Called on a lane's thread when a result waits for the next step."""
         self._redact = redact
         self.lanes: list[Lane] = []
         self._retired: list[Lane] = []
@@ -69,9 +72,8 @@ class Dispatcher:
     def _lane_for(self, entry: PlannedScorer, old: Lane | None) -> Lane:
         if old and old.entry is entry:
             return old
-        lane = Lane(
-            entry, partial(JobMeter, self._budget, partial(self._metrics.observe, entry.name)), self._redact
-        )
+        new_meter = partial(JobMeter, self._budget, partial(self._metrics.observe, entry.name))
+        lane = Lane(entry, new_meter, self._redact, lambda: self.on_done())
         if entry.needs_judge:
             self._metrics.expect(entry.name)
         if self._threads is not None:

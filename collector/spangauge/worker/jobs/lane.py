@@ -38,7 +38,13 @@ def pause_after(failures: int) -> float:
 
 
 class Lane:
-    def __init__(self, entry: PlannedScorer, new_meter: Callable[[], JobMeter], redact: Redact) -> None:
+    def __init__(
+        self,
+        entry: PlannedScorer,
+        new_meter: Callable[[], JobMeter],
+        redact: Redact,
+        on_done: Callable[[], None],
+    ) -> None:
         self.entry = entry
         self.done: deque[Done] = deque()
         self.held = 0
@@ -47,6 +53,7 @@ class Lane:
         self._capacity = 2 * entry.threads if entry.needs_judge else CUSTOM_BATCH
         self._new_meter = new_meter
         self._redact = redact
+        self._on_done = on_done
         self._waiting: SimpleQueue[tuple[Job, Subject] | None] = SimpleQueue()
         self._is_stopping = False
         self._failures = 0
@@ -110,3 +117,4 @@ class Lane:
             job, subject = claimed
             tried = try_scoring(self.entry, subject, self._new_meter(), self._redact)
             self.done.append(Done(job, subject, tried))
+            self._on_done()
