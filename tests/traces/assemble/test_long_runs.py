@@ -4,6 +4,7 @@ import base64
 import copy
 import json
 import random
+import textwrap
 
 import pytest
 
@@ -75,6 +76,29 @@ def test_long_text_is_no_media(text):
 def test_media_after_an_escape_leaves_json_whole():
     data = base64.b64encode(random.Random(0).randbytes(9001)).decode()
     assert json.loads(without_media(json.dumps(f"File:\n{data} ends")))[:19] == "File:\n[binary data,"
+
+
+SPELLINGS = {
+    "escaped slashes": lambda data: json.dumps(data).replace("/", "\\/"),
+    "escaped twice": lambda data: json.dumps(json.dumps(data).replace("/", "\\/")),
+    "lines": lambda data: "\n".join(textwrap.wrap(data, 76)),
+    "lines in JSON": lambda data: json.dumps("File:\n" + "\n".join(textwrap.wrap(data, 64))),
+    "mail in JSON": lambda data: json.dumps("\r\n".join(textwrap.wrap(data, 76))).replace("/", "\\/"),
+}
+
+
+@pytest.mark.parametrize("spell", SPELLINGS.values(), ids=SPELLINGS)
+@pytest.mark.parametrize("head", [b"\x89PNG\r\n\x1a\n", b"\xff\xd8\xff\xe0"])
+def test_media_is_reduced_alike_however_it_is_written(spell, head):
+    data = base64.b64encode(head + random.Random(0).randbytes(30_000)).decode()
+    written, expected = spell(data), spell("HERE").replace("HERE", without_media(data))
+    for before in ("." * count for count in range(4000, 4100)):
+        assert without_media(f"{before} {written} ends") == f"{before} {expected} ends"
+
+
+def test_a_list_of_long_ids_is_no_media():
+    text = "\n".join(base64.b64encode(random.Random(n).randbytes(48)).decode() for n in range(500))
+    assert without_media(text) is text
 
 
 def test_web_spans_cost_no_run_no_disk_and_no_place_in_the_inbox(bench):
