@@ -27,7 +27,7 @@ from spangauge.notify.message import Composer
 from spangauge.notify.notifier import Notifier, attempt_counter
 from spangauge.service.process import Process
 from spangauge.store import Database, Deposed, Leadership, StoreError
-from spangauge.store.cleanup import PATIENCE_S, Retention
+from spangauge.store.cleanup import PATIENCE_S, Deletion, Retention
 from spangauge.store.runs import RunlessServices
 from spangauge.worker.jobs.reserve import grant
 
@@ -162,6 +162,7 @@ class MonitorPart(Collector):
         size = Gauge("spangauge_store_size_bytes", "The space that the store uses.", registry=gauges)
 
         def sweep() -> bool:
+            Deletion(self._database).finish(service_time())
             for reason, count in retention.sweep(service_time(), self._replay_from()).items():
                 self._deleted.labels(reason).inc(count)
             size.set(self._database.used_bytes())

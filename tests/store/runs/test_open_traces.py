@@ -3,6 +3,7 @@
 import pytest
 import zstandard
 
+from spangauge.base.errors import UserError
 from spangauge.store.cleanup import Deletion, Retention
 from spangauge.store.runs import ConversationScope, OpenTraces, RunReader, RunRecord, RunWriter
 from spangauge.traces.assemble import Arrival, Assembler, Packer, Saver, Waits
@@ -75,6 +76,66 @@ def test_a_deletion_reaches_any_conversation_that_is_open_in_a_batch(database, d
     reader.at(20, [agent(10), agent(20)])
     stored = [RunReader(database).get(f"{1:032x}-{root:016x}") for root in (10, 20)]
     assert [each.run.session_id for each in stored if each] == [*{"s1", "s2"} - {deleted}]
+
+
+def in_session(spans, session_id):
+    for each in spans if session_id else ():
+        each.attributes["session.id"] = session_id
+    return spans
+
+
+def stored_roots(database):
+    return [root for root in (1, 20, 30) if RunReader(database).get(f"{1:032x}-{root:016x}")]
+
+
+@pytest.mark.parametrize(("service", "session_id"), [("shop", None), ("far", None), ("far", "its own")])
+def test_a_deletion_takes_the_agents_that_an_open_turn_has_called(database, service, session_id):
+    inner = whole_run(20, 9, at=-20, name="inner", service=service, remote=service == "far")
+    reader = Reader(database)
+    reader.at(0, [*in_session(inner, session_id), *in_session(whole_run(30, 8, at=-40), "s2")])
+    reader.at(70, in_session(whole_run()[:1], "s1"))
+    assert stored_roots(database) == [20, 30]
+    deleted = Deletion(database).delete([], ["s1"], NOW + 80)
+    assert (deleted.runs, deleted.open_runs) == (1, 1)
+    assert stored_roots(database) == [30]
+    assert reader.parts() == []
+
+
+def test_an_open_turn_goes_when_an_agent_that_it_called_is_stored_under_its_id(database):
+    reader = Reader(database)
+    reader.at(0, in_session([whole_run()[0], *whole_run(20, 9, service="far", remote=True)], "s1"))
+    reader.at(20)
+    assert Deletion(database).delete([], ["s1"], NOW + 30).runs == 1
+    assert reader.parts() == []
+
+
+def test_a_deletion_does_not_hide_what_other_agents_do_later_in_a_daemons_trace(database):
+    reader = Reader(database)
+    reader.at(0, in_session(whole_run(1, 8), "s1"))
+    reader.at(70)
+    assert Deletion(database).delete([], ["s1"], NOW + 80).runs == 1
+    reader.at(1000, whole_run(20, 8, at=1080, name="other"))
+    reader.at(1070)
+    assert stored_roots(database) == [20]
+
+
+def test_called_agents_also_go_if_only_the_root_names_the_conversation(database):
+    *steps, root = whole_run()
+    reader, deletion = Reader(database), Deletion(database)
+    reader.at(0, [*steps, *whole_run(20, 9, name="inner", service="far", remote=True)])
+    reader.at(20)
+    assert deletion.delete([], ["s1"], NOW + 30).runs == 0
+    reader.at(40, in_session([root], "s1"))
+    assert stored_roots(database) == [20]
+    deletion.finish(NOW + 50)
+    assert stored_roots(database) == []
+
+
+def test_an_id_that_is_open_in_one_service_and_stored_in_another_is_ambiguous(database):
+    reader = Reader(database)
+    reader.at(0, in_session([*whole_run(), *whole_run(trace=2, service="bank")[:1]], "s1"))
+    with pytest.raises(UserError, match="several conversations"):
+        Deletion(database).delete([], ["s1"], NOW + 10)
 
 
 def test_a_provisional_run_becomes_final_after_a_day(database):

@@ -1,15 +1,20 @@
 """Deletes traces and conversations on request, from every table and from the file."""
 
-from collections import Counter, defaultdict
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 import msgspec
 import sqlalchemy as sa
 
-from spangauge.base.errors import UserError
 from spangauge.detection.incidents.incident import Explanation
+from spangauge.store.cleanup.choosing import (
+    ANYWHERE,
+    ConversationRuns,
+    choose,
+    expired_copies,
+    left_over,
+    shares,
+)
 from spangauge.store.conversations.changes import delete_turns
 from spangauge.store.db.database import Database, chunks
 from spangauge.store.db.schema import (
@@ -25,50 +30,26 @@ from spangauge.store.db.schema import (
     waiting_scores,
 )
 from spangauge.store.review.reviewed_copies import release_if_unused
-from spangauge.store.runs.bodies import delete_runs, unpack_without_shared
+from spangauge.store.runs.bodies import delete_runs
 from spangauge.store.runs.catalogue import start_of
 from spangauge.store.runs.later_turns import cut_stored, later_turns, note_deleted
-from spangauge.store.runs.open_traces import count_open, delete_buried_parts, is_open
+from spangauge.store.runs.open_traces import delete_buried_parts, is_open
 from spangauge.store.runs.pieces import delete_unused_pieces
 from spangauge.store.runs.rollups import Rollups, forget_empty_totals
-from spangauge.store.runs.search import is_of_trace
 from spangauge.store.runs.text_index import purge_index, unindex_listed, unindex_runs
 from spangauge.store.runs.tombstones import (
     ConversationScope,
-    asked_key,
     bury,
-    conversation_key,
-    deletion_times,
     forget_stored_turns,
-    goes_with_conversation,
-    trace_keys,
+    note_swept,
+    unswept_traces,
 )
 from spangauge_scorers import Run
 
 INBOX_WAIT_S = 10.0
-ANYWHERE = ConversationScope()
-_OUTLINED = (
-    *("id", "trace_id", "service_name", "environment", "agent", "session_id"),
-    *("started_at", "input", "output", "content_hint"),
-)
 
 WaitForInbox = Callable[[Collection[bytes], float], bool]
 """Takes byte strings and a timeout, and tells whether no request that holds one of them is left."""
-
-
-@dataclass
-class ConversationRuns:
-    """How many of the runs belong to one conversation."""
-
-    service_name: str
-    environment: str
-    session_id: str
-    runs: int
-
-    def __str__(self) -> str:
-        conversation = f"conversation {self.session_id!r}" if self.session_id else "no conversation"
-        environment = f", environment {self.environment!r}" if self.environment else ""
-        return f"{self.runs} of service {self.service_name!r}{environment}, {conversation}"
 
 
 @dataclass
@@ -86,13 +67,6 @@ class Deleted:
     """The runs that had not ended, and whose saved spans were deleted. Those of one trace count as one."""
 
 
-class _Chosen(NamedTuple):
-    runs: dict[str, Run]
-    """By id, each with only the fields in `_OUTLINED`."""
-    keys: set[str]
-    """The tombstones that keep them out."""
-
-
 class Deletion:
     def __init__(self, database: Database, wait_for_inbox: WaitForInbox | None = None) -> None:
         self._database = database
@@ -107,9 +81,8 @@ class Deletion:
     ) -> Deleted:
         """What `delete` would take."""
         with self._database.reading() as connection:
-            chosen = _choose(connection, trace_ids, session_ids, scope, _expired_copies(connection))
-            open_runs = count_open(connection, trace_ids, session_ids, scope)
-        return Deleted(len(chosen.runs), False, _shares(chosen.runs.values()), open_runs=open_runs)
+            chosen = choose(connection, trace_ids, session_ids, scope, expired_copies(connection))
+        return Deleted(len(chosen.runs), False, shares(chosen.runs.values()), open_runs=chosen.open_runs)
 
     def delete(
         self,
@@ -121,34 +94,19 @@ class Deletion:
         """Raises a UserError if a conversation's id is used in several places within `scope`."""
         # Other writers wait during the transaction, so the long searches come before it.
         with self._database.reading() as connection:
-            copies = _expired_copies(connection)
-            chosen = _choose(connection, trace_ids, session_ids, scope, copies)
+            copies = expired_copies(connection)
+            chosen = choose(connection, trace_ids, session_ids, scope, copies)
             later = later_turns(connection, chosen.runs.values(), copies)
         with self._database.writing() as connection:
-            chosen = _choose(connection, trace_ids, session_ids, scope, copies)
+            chosen = choose(connection, trace_ids, session_ids, scope, copies)
             deleted = list(chosen.runs.values())
-            open_runs = count_open(connection, trace_ids, session_ids, scope)
-            # More turns may have been stored meanwhile.
-            later += later_turns(connection, [run for run in deleted if run.session_id], ())
             bury(connection, chosen.keys, now)
-            for ids in chunks(sorted(chosen.runs)):
-                self._delete_runs(connection, {run_id: chosen.runs[run_id] for run_id in ids})
-            note_deleted(connection, deleted, now)
-            forget_stored_turns(connection, deleted)
-            since = min(map(start_of, deleted), default=0.0)
-            rewritten = cut_stored(connection, sorted(set(later)), since, now)
-            traces = {*trace_ids, *(run.trace_id for run in deleted)}
-            for chunk in chunks(sorted(traces)):
-                connection.execute(waiting_scores.delete().where(waiting_scores.c.trace_id.in_(chunk)))
+            rewritten = self._erase(connection, chosen.runs, later, now, trace_ids)
             for chunk in chunks(sorted(session_ids)):
                 is_in_scope = waiting_scores.c.service_name.in_(("", scope.service_name))
                 about = waiting_scores.delete().where(waiting_scores.c.session_id.in_(chunk))
                 connection.execute(about if scope.service_name is None else about.where(is_in_scope))
-            _forget_examples(connection, chosen.runs.keys(), trace_ids)
-            unindex_listed(connection)
-            forget_empty_totals(connection)
-            delete_unused_pieces(connection)
-            traces.update(rewritten)
+            traces = {*trace_ids, *(run.trace_id for run in deleted), *rewritten}
             conversations = {*session_ids, *(run.session_id for run in deleted if run.session_id)}
             delete_buried_parts(connection, traces, conversations)
         marks = {*map(bytes.fromhex, traces), *(mark for each in conversations for mark in _marks(each))}
@@ -159,7 +117,49 @@ class Deletion:
         with self._database.reading() as connection:
             if not self._database.is_shared and is_open(connection, quoting, since):
                 self._still_open[asked], overwritten = (quoting, since), False
-        return Deleted(len(deleted), overwritten, _shares(deleted), len(rewritten), open_runs)
+        return Deleted(len(deleted), overwritten, shares(deleted), len(rewritten), chosen.open_runs)
+
+    def finish(self, now: float) -> None:
+        """Takes the runs that were stored under a deleted conversation's turn before that turn named it."""
+        with self._database.reading() as connection:
+            trace_ids = unswept_traces(connection)
+        if not trace_ids:
+            return
+        with self._database.writing() as connection:
+            left = left_over(connection, trace_ids)
+            note_swept(connection, trace_ids)
+            if not left:
+                return
+            rewritten = self._erase(connection, left, [], now)
+            delete_buried_parts(connection, {*rewritten, *(run.trace_id for run in left.values())}, ())
+        purge_index(self._database)
+        self._database.drop_old_copies()
+
+    def _erase(
+        self,
+        connection: sa.Connection,
+        by_id: dict[str, Run],
+        later: list[int],
+        now: float,
+        trace_ids: Collection[str] = (),
+    ) -> list[str]:
+        """Deletes runs and cuts them out of `later` turns. Returns the trace of each turn that it cut."""
+        deleted = list(by_id.values())
+        # More turns may have been stored since `later` was read.
+        later = later + later_turns(connection, [run for run in deleted if run.session_id], ())
+        for ids in chunks(sorted(by_id)):
+            self._delete_runs(connection, {run_id: by_id[run_id] for run_id in ids})
+        note_deleted(connection, deleted, now)
+        forget_stored_turns(connection, deleted)
+        since = min(map(start_of, deleted), default=0.0)
+        rewritten = cut_stored(connection, sorted(set(later)), since, now)
+        for chunk in chunks(sorted({*trace_ids, *(run.trace_id for run in deleted)})):
+            connection.execute(waiting_scores.delete().where(waiting_scores.c.trace_id.in_(chunk)))
+        _forget_examples(connection, by_id.keys(), trace_ids)
+        unindex_listed(connection)
+        forget_empty_totals(connection)
+        delete_unused_pieces(connection)
+        return rewritten
 
     def _overwrite(self, asked: frozenset[str], marks: set[bytes]) -> bool | None:
         marks |= self._still_in_inbox.pop(asked, set())
@@ -191,81 +191,6 @@ class Deletion:
         owners = sa.select(kept_runs.c.kept_for).where(kept_runs.c.kept_for.in_(ids)).distinct()
         for run_id in connection.scalars(owners).all():
             release_if_unused(connection, run_id)
-
-
-def _outline(body: bytes) -> Run:
-    """Without the bulk, so that a long conversation fits in memory."""
-    run = unpack_without_shared(body)
-    return Run(**{name: getattr(run, name) for name in _OUTLINED})
-
-
-def _expired_copies(connection: sa.Connection) -> list[tuple[int, Run]]:
-    """Once retention has deleted a run, only the body of its copy names the conversation."""
-    query = sa.select(kept_runs.c.seq, kept_runs.c.body)
-    rows = connection.execute(query.where(~sa.exists().where(runs.c.seq == kept_runs.c.seq)).distinct())
-    return [(seq, _outline(body)) for seq, body in rows]
-
-
-def _choose(
-    connection: sa.Connection,
-    trace_ids: Collection[str],
-    session_ids: Collection[str],
-    scope: ConversationScope,
-    copies: list[tuple[int, Run]],
-) -> _Chosen:
-    named = connection.scalars(sa.select(runs.c.body).where(runs.c.session_id.in_(session_ids)))
-    members = [
-        run
-        for run in [*map(_outline, named), *(run for _, run in copies)]
-        if run.session_id in session_ids and scope.includes(ConversationScope.of(run))
-    ]
-    keys = {*trace_ids, *(key for run in members for key in trace_keys(run))}
-    for session_id in session_ids:
-        places = _places([run for run in members if run.session_id == session_id])
-        # A repeated request finds no run, and must not then reach every service that uses the id.
-        if not places and (scope != ANYWHERE or not deletion_times(connection, [asked_key(session_id)])):
-            places = [scope]
-        keys.update(conversation_key(session_id, place) for place in places)
-        keys.update(asked_key(session_id) for place in places if place != ANYWHERE)
-    member_ids = {run.id for run in members}
-    chosen = {
-        run.id: run
-        for trace_id in {*trace_ids, *(run.trace_id for run in members)}
-        for run in _runs_of_trace(connection, trace_id)
-        if trace_id in trace_ids or run.id in member_ids or goes_with_conversation(run, keys)
-    }
-    return _Chosen(chosen, keys)
-
-
-def _places(conversation: list[Run]) -> list[ConversationScope]:
-    """Where runs with one id are. Several services have one conversation if one of them calls the others."""
-    traces = defaultdict(set)
-    for run in conversation:
-        traces[ConversationScope.of(run)].add(run.trace_id)
-    if traces and {run.trace_id for run in conversation} not in traces.values():
-        choice = "--service (service_name in the API)"
-        if len({place.service_name for place in traces}) == 1:
-            choice = "--environment"
-        found = "; ".join(map(str, _shares(conversation)))
-        raise UserError(
-            f"Nothing was deleted: several conversations have this id. Runs: {found}. Add {choice}."
-        )
-    return list(traces)
-
-
-def _runs_of_trace(connection: sa.Connection, trace_id: str) -> list[Run]:
-    queries = (sa.select(table.c.body).where(is_of_trace(table, trace_id)) for table in (runs, kept_runs))
-    return list(map(_outline, connection.scalars(sa.union(*queries))))
-
-
-def _shares(chosen: Collection[Run]) -> list[ConversationRuns]:
-    counts = Counter(
-        tuple(name or "" for name in (*ConversationScope.of(run), run.session_id)) for run in chosen
-    )
-    return [
-        ConversationRuns(service, environment, id_, n)
-        for (service, environment, id_), n in sorted(counts.items())
-    ]
 
 
 def _marks(session_id: str) -> list[bytes]:

@@ -189,27 +189,25 @@ def delete_buried_parts(
         connection.execute(trace_parts.delete().where(column.id.in_(chunk)))
 
 
-def count_open(
+def open_runs_of(
     connection: sa.Connection,
     trace_ids: Collection[str],
     session_ids: Collection[str],
     scope: ConversationScope,
-) -> int:
-    """How many traces have saved spans, of these traces or conversations, that are in no stored run."""
-    column = trace_parts.c
-    query = sa.select(column.trace_id, column.kept, column.service_name, column.environment)
-    return len(
-        {
-            trace_id
-            for match in (column.session_id.in_(session_ids), *map(column.trace_id.in_, chunks([*trace_ids])))
-            for trace_id, kept, service, environment in connection.execute(query.where(match))
-            if not (kept and _decode_kept(kept).run_id)
-            and (
-                trace_id in trace_ids
-                or scope.includes(ConversationScope.of(Run(service_name=service, environment=environment)))
-            )
-        }
-    )
+) -> list[Run]:
+    """Stand-ins for the saved spans, of these traces or conversations, that are in no stored run."""
+    column, names = trace_parts.c, ("trace_id", "service_name", "environment", "session_id")
+    query = sa.select(column.kept, *column[names])
+    found = {
+        tuple(values)
+        for match in (column.session_id.in_(session_ids), *map(column.trace_id.in_, chunks([*trace_ids])))
+        for kept, *values in connection.execute(query.where(match))
+        if not (kept and _decode_kept(kept).run_id)
+    }
+    stand_ins = (Run(**dict(zip(names, values, strict=True))) for values in found)
+    return [
+        run for run in stand_ins if run.trace_id in trace_ids or scope.includes(ConversationScope.of(run))
+    ]
 
 
 def is_open(connection: sa.Connection, session_ids: Collection[str], since: float) -> bool:

@@ -5,7 +5,7 @@ A key is a trace's id or a digest, since applications also put names and address
 
 import hashlib
 import math
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ import msgspec
 import sqlalchemy as sa
 
 from spangauge.base.metrics.labels import label_value
+from spangauge.detection.behaviour.clock import FUTURE_S
 from spangauge.store.db.database import chunks, insert_rows
 from spangauge.store.db.schema import tombstones
 from spangauge.store.runs.catalogue import start_of
@@ -21,6 +22,7 @@ from spangauge.traces.assemble.shelf import Part
 from spangauge_scorers import Run
 
 _FIND = tombstones.select().where(tombstones.c.key.in_(sa.bindparam("keys", expanding=True)))
+_UNSWEPT = "unswept+"
 _ANY = sa.select(tombstones.c.deleted_at).limit(1)
 
 
@@ -128,7 +130,8 @@ def buried_among(connection: sa.Connection, closed: Sequence[tuple[Run, float]])
         began_at = min(closed_at, start_of(run))
         if began_at <= (at := max(deleted_at.get(key, -math.inf) for key in ["", *conversation_keys(run)])):
             members[run.id] = run
-            bury(connection, trace_keys(run), at)  # its late spans may not name the conversation
+            # Its late spans may not name the conversation, and the agents that it called may be stored.
+            bury(connection, [*trace_keys(run), _UNSWEPT + run.trace_id], at := max(at, closed_at))
             deleted_at |= dict.fromkeys(trace_keys(run), at)
     return {
         run.id
@@ -136,8 +139,19 @@ def buried_among(connection: sa.Connection, closed: Sequence[tuple[Run, float]])
         if run.id in members
         or run.trace_id in deleted_at
         or goes_with_conversation(run, deleted_at)
-        or (not run.session_id and _open_key(run.trace_id) in deleted_at)
+        or (not run.session_id and _may_be_from_before(run, deleted_at.get(_open_key(run.trace_id))))
     }
+
+
+def unswept_traces(connection: sa.Connection) -> list[str]:
+    """The traces that showed only after a deletion that they are of the deleted conversation."""
+    keys = connection.scalars(sa.select(tombstones.c.key).where(_starts_with(_UNSWEPT)))
+    return [key.removeprefix(_UNSWEPT) for key in keys]
+
+
+def note_swept(connection: sa.Connection, trace_ids: list[str]) -> None:
+    for keys in chunks([_UNSWEPT + each for each in trace_ids]):
+        connection.execute(tombstones.delete().where(tombstones.c.key.in_(keys)))
 
 
 def buried_parts(connection: sa.Connection, parts: Sequence[Part]) -> set[int]:
@@ -170,11 +184,17 @@ def _open_key(trace_id: str) -> str:
     return _digest("open", trace_id)
 
 
-def goes_with_conversation(run: Run, buried: Container[str]) -> bool:
+def goes_with_conversation(run: Run, deleted_at: Mapping[str, float]) -> bool:
     """A deleted conversation takes its traces' other runs along, since an inner agent may use an id of its
     own. The same agent's other conversations stay: a batch job puts many in one trace."""
     of_trace, of_agent = trace_keys(run)
-    return of_trace in buried and not (run.session_id and of_agent in buried)
+    is_another = run.session_id and of_agent in deleted_at
+    return not is_another and _may_be_from_before(run, deleted_at.get(of_trace))
+
+
+def _may_be_from_before(run: Run, deleted_at: float | None) -> bool:
+    """A daemon's trace goes on for ever, and what begins there after a deletion is new."""
+    return deleted_at is not None and (not run.complete or start_of(run) <= deleted_at + FUTURE_S)
 
 
 def _starts_with(prefix: str) -> sa.ColumnElement[bool]:
