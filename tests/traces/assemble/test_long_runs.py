@@ -109,7 +109,7 @@ def test_web_spans_cost_no_run_no_disk_and_no_place_in_the_inbox(bench):
     assert bench.assembler.oldest() is None
     assert bench.assembler.open_bytes < 600_000
     bench.take(bench.assembler.park(1.0))
-    assert (len(bench.parts), bench.assembler.open_traces) == (1, 0)
+    assert (len(bench.parts), bench.assembler.open_traces, bench.ignored) == (1, 1, {"no_agent": 498})
     bench.at(20, [root])
     assert bench.at(22) == runs_in(whole_run())
 

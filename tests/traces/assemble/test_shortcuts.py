@@ -22,7 +22,7 @@ def test_the_sieve_leaves_what_reducing_would(keep):
     assert sum(not each.attributes for each in sieved) >= 100
     for each in sieved + whole:
         if not role_of(each):
-            reduce_plain(each, keep)
+            reduce_plain([each], keep)
     assert sieved == whole
 
 

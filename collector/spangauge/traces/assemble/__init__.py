@@ -1,8 +1,8 @@
 """Groups spans into runs and decides when each run is over.
 
-`assembler` folds spans into open traces and runs their timers. `closer` holds the rules for closing a run,
-and `recorder` notes the outcome. `saving` moves open traces to the store and back, and `recalling` bounds
-what a trace remembers of its closed runs.
+`assembler` folds spans into open traces and runs their timers. `bystanders` holds the traces that show no
+agent so far. `closer` holds the rules for closing a run, and `recorder` notes the outcome. `saving` moves
+open traces to the store and back, and `recalling` bounds what a trace remembers of its closed runs.
 """
 
 from spangauge.traces.assemble.assembler import Arrival, Assembler

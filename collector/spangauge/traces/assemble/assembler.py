@@ -7,6 +7,7 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from spangauge.traces.assemble import limits
+from spangauge.traces.assemble.bystanders import Bystander, Bystanders
 from spangauge.traces.assemble.closer import Ahead, Closer
 from spangauge.traces.assemble.held import Held, HeldLog
 from spangauge.traces.assemble.recalling import forget_old, recall, recall_since
@@ -62,9 +63,11 @@ class Assembler:
         self._recorder = Recorder(saver, Silences(waits.idle_timeout))
         self._closer = Closer(waits, options, self._recorder)
         self._traces: dict[bytes, OpenTrace] = {}
+        self._bystanders = Bystanders(waits, self._keep)
         self._timers = Timers()
         self.burst = Burst()
-        self.open_bytes = 0
+        self._size = 0
+        """Of the open traces, without the bystanders."""
         self._touched: set[bytes] = set()
         self._unsaved: dict[bytes, tuple[int, float]] = {}
         """The position and time of each trace's first arrival that only the inbox holds, oldest first."""
@@ -74,7 +77,11 @@ class Assembler:
     @property
     def open_traces(self) -> int:
         """Those in memory."""
-        return len(self._traces)
+        return len(self._traces) + len(self._bystanders)
+
+    @property
+    def open_bytes(self) -> int:
+        return self._size + self._bystanders.size
 
     def oldest(self) -> tuple[int, float] | None:
         """The position and time of the arrival from which a restart must read the inbox again."""
@@ -89,23 +96,26 @@ class Assembler:
         grouped = [_by_trace(arrival.spans) for arrival in arrivals]
         mentioned = {trace_id for by_trace in grouped for trace_id in by_trace}
         mentioned.update(record.trace_id for arrival in arrivals for record in arrival.logs)
-        self._open(mentioned)
+        self._recall(mentioned)
         for arrival, by_trace in zip(arrivals, grouped, strict=True):
             now = arrival.received_at
             self._advance(now)
-            before = self.open_bytes
+            before = self._size
             for trace_id, spans in by_trace.items():
-                trace = self._traces[trace_id]
+                if trace_id not in self._traces and self._bystanders.take(trace_id, spans, now):
+                    continue
+                trace = self._open(trace_id)
                 # Near a limit, room is made as they come, so that the root does not find the trace full.
                 for some in [spans] if limits.has_room(trace, spans) else [[span] for span in spans]:
                     self._add_spans(trace, some, arrival)
             for record in arrival.logs:
                 self._add_log(record, arrival)
             for trace_id, error in arrival.unreadable.items():
-                if faulty := self._traces.get(trace_id):
+                if trace_id in mentioned or trace_id in self._traces:
+                    faulty = self._open(trace_id)
                     faulty.fault = error
                     self._note(faulty, arrival)
-            added = max(0, self.open_bytes - before)
+            added = max(0, self._size - before)
             self._advance(self.burst.hurried_clock(now, now + self._waits.settle, added))
         self._advance(clock)
         return self._collect(clock - SAVE_AFTER_S)
@@ -125,6 +135,9 @@ class Assembler:
     def park(self, share: float) -> Assembled:
         """Frees the memory of this share of the traces, those that were opened first. No run is the worse."""
         result = self._recorder.result
+        if self._bystanders.size > self._size:
+            result.count_runless(self._bystanders.drop(share))
+            return self._collect(-math.inf)
         parked = list(self._traces.values())[: math.ceil(len(self._traces) * share)]
         for trace in parked:  # saving may raise, so it comes before any trace leaves
             if self._saver and trace.matters and trace.id in self._unsaved:
@@ -135,7 +148,7 @@ class Assembler:
                 result.parked_traces += 1
             else:
                 self._timers.set(trace.id, math.inf)
-            self.open_bytes -= self._traces.pop(trace.id).size
+            self._size -= self._traces.pop(trace.id).size
         return self._collect(-math.inf)
 
     def _read_shelf(self, clock: float) -> None:
@@ -147,15 +160,31 @@ class Assembler:
                     self._timers.set(trace_id, max(due_at, self._started_at + self._waits.settle))
             self._read_shelf_at = clock
 
-    def _open(self, trace_ids: Collection[bytes]) -> None:
-        new = [trace_id for trace_id in trace_ids if trace_id not in self._traces]
+    def _recall(self, trace_ids: Collection[bytes]) -> None:
+        new = self._bystanders.strangers_among([each for each in trace_ids if each not in self._traces])
         if new and self._saver:
-            self._traces.update(recall(self._saver.shelf, new, self._recorder.result))
-        for trace_id in new:
-            trace = self._traces.get(trace_id) or self._traces.setdefault(trace_id, OpenTrace(trace_id))
-            if trace.saved:
-                trace.due_at = self._timers.due_at(trace_id)
-        self._touched.update(trace_ids)
+            for trace_id, trace in recall(self._saver.shelf, new, self._recorder.result).items():
+                self._traces[trace_id] = trace
+                self._touched.add(trace_id)
+                if trace.saved:
+                    trace.due_at = self._timers.due_at(trace_id)
+
+    def _open(self, trace_id: bytes) -> OpenTrace:
+        """Call `_recall` first."""
+        self._touched.add(trace_id)
+        trace = self._traces.get(trace_id)
+        if trace is None:
+            trace = self._traces[trace_id] = OpenTrace(trace_id)
+            if earlier := self._bystanders.release(trace_id):
+                self._take_over(trace, earlier)
+        return trace
+
+    def _take_over(self, trace: OpenTrace, earlier: Bystander) -> None:
+        for span, received_at in zip(earlier.spans, earlier.received_at, strict=True):
+            if span.span_id not in trace.spans:
+                trace.add_span(Held(span, Role.OTHER, received_at))
+        self._size += trace.size
+        self._schedule(trace, earlier.received_at[-1] + self._waits.missing_wait)
 
     def _add_spans(self, trace: OpenTrace, spans: list[Span], arrival: Arrival) -> None:
         if trace.forgotten_until_ns and self._saver:
@@ -171,7 +200,7 @@ class Assembler:
             except Exception as error:
                 role, trace.fault = Role.OTHER, error
             if not role:
-                reduce_plain(span, self._keep)
+                reduce_plain([span], self._keep)
             trace.add_span(held := Held(span, role, arrival.received_at))
             if (trace.sleepers and trace.sleepers.notice(held)) or role:
                 matters = True
@@ -179,7 +208,7 @@ class Assembler:
                 may_decide = True
         if len(trace.spans) == count:
             return
-        self.open_bytes += trace.size - size
+        self._size += trace.size - size
         if matters or trace.fault:
             self._note(trace, arrival)
         if limits.is_over(trace):
@@ -194,7 +223,7 @@ class Assembler:
     def _add_log(self, record: LogRecord, arrival: Arrival) -> None:
         if not is_model_log(record):
             return
-        trace = self._traces[record.trace_id]
+        trace = self._open(record.trace_id)
         if trace.forgotten_until_ns and self._saver:
             recall_since(self._saver.shelf, trace, record.time_ns, self._recorder.result)
         is_awaited = trace.sleepers and trace.sleepers.notice_log(record.span_id)
@@ -207,7 +236,7 @@ class Assembler:
             self._recorder.result.ignored_spans["over_limit"] += 1
             return
         trace.add_log(HeldLog(record, arrival.received_at, arrival.position))
-        self.open_bytes += trace.size - size
+        self._size += trace.size - size
         self._note(trace, arrival)
         if limits.is_over(trace):
             self._make_room_in(trace, arrival.received_at)
@@ -223,7 +252,7 @@ class Assembler:
         self._review(trace, now, hurries=True)
         size = trace.size
         self._recorder.result.ignored_spans["over_limit"] += limits.shed(trace)
-        self.open_bytes += trace.size - size
+        self._size += trace.size - size
 
     def _schedule(self, trace: OpenTrace, due_at: float) -> None:
         if (due_at := max(due_at, trace.rests_until)) < trace.due_at:
@@ -235,6 +264,10 @@ class Assembler:
             for began_at in [began_at for began_at in self._outages if began_at <= clock]:
                 ended_at = self._outages.pop(began_at)
                 self._recorder.listening_since = max(self._recorder.listening_since, ended_at)
+        if self._bystanders.size:
+            self._recorder.result.count_runless(
+                self._bystanders.expire(clock, self._recorder.listening_since)
+            )
         ahead: dict[bytes, Ahead] = {}
         foreseen = 0
         while timer := self._timers.first_due(clock):
@@ -249,8 +282,8 @@ class Assembler:
                 if self._loaded_bytes > _LOADED_BYTES:  # many parked traces may be due at once
                     self._timers.set(trace_id, math.nextafter(clock, math.inf) + 0.1)
                     continue
-                self._open([trace_id])
-            self._review(self._traces[trace_id], due_at, ahead.pop(trace_id, None))
+                self._recall([trace_id])
+            self._review(self._open(trace_id), due_at, ahead.pop(trace_id, None))
 
     def _review(
         self, trace: OpenTrace, now: float, ahead: Ahead | None = None, *, hurries: bool = False
@@ -265,10 +298,12 @@ class Assembler:
             if trace.size:
                 limits.trim(trace, now - self._waits.idle_timeout)
         finally:
-            self.open_bytes += trace.size - size
+            self._size += trace.size - size
         trace.matters = bool(trace.spans or trace.logs) and _matters(trace)
         rest_s = min(len(trace.spans) / _SPANS_PER_REST_S, _LONGEST_REST_S)
         trace.rests_until = now + rest_s if now < math.inf else -math.inf
+        if not trace.saved and trace.id in self._unsaved:  # a look costs far less than saving all of it
+            trace.rests_until = min(trace.rests_until, self._unsaved[trace.id][1] + SAVE_AFTER_S)
         if trace.is_empty and not was_empty and len(trace.closings) > _MANY_CLOSINGS:
             due_at = now + self._waits.parent_wait  # more will come, and recalling so many is slow
         trace.due_at = due_at if due_at == math.inf else max(due_at, trace.rests_until)

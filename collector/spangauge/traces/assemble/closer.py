@@ -7,6 +7,7 @@ from contextlib import suppress
 from operator import attrgetter
 from typing import NamedTuple
 
+from spangauge.traces.assemble.bystanders import lacks_a_parent
 from spangauge.traces.assemble.closing import STEP_GAP_NS, service_of
 from spangauge.traces.assemble.forest import Forest, Tree, as_one_run, forest_of
 from spangauge.traces.assemble.held import Held
@@ -114,12 +115,8 @@ class Closer:
 
     def _review_plain_spans(self, trace: OpenTrace) -> float:
         """They are held in case an agent's spans follow, which would hang from them."""
-        spans = trace.spans
-        wait = self._waits.missing_wait
-        for held in spans.values():
-            span = held.span
-            if span.parent_id not in spans and span.parent_id and not span.parent_is_remote:
-                wait = self._waits.idle_timeout
+        spans = [held.span for held in trace.spans.values()]
+        wait = self._waits.idle_timeout if lacks_a_parent(spans) else self._waits.missing_wait
         if spans and (due_at := self._silent_for(trace, wait)) > self._now:
             return due_at
         return self._give_up(trace, [])
@@ -214,8 +211,7 @@ class Closer:
         for each in unended:
             self._close_unended(trace, each)
         if runless and not trace.closings:
-            self._recorder.result.ignored_traces["no_agent"] += 1
-            self._recorder.result.runless[runless] += 1
+            self._recorder.result.count_runless({runless: 1})
         self._recorder.let_go(trace)
         return math.inf
 

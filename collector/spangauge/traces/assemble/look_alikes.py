@@ -37,12 +37,15 @@ def why_runless(trace: OpenTrace, orphans: list[Tree]) -> tuple[str, Runless]:
     """The service whose trace gave no run, and the reason."""
     if orphans and (orphan := next(filter(_has_model_call, orphans), None)):
         return service_of(orphan.top), "missing_parent"
-    step = None
-    for held in trace.spans.values():
-        if held.role:
-            step = step or held.span
-        elif held.span.attributes and looks_like_a_model_call(held.span):
-            return service_of(held.span), "unknown_convention"
-    if step:
-        return service_of(step), "unfinished_turn" if trace.has_unfinished_turn else "no_conversation"
-    return service_of(next(iter(trace.spans.values())).span), "not_ai"
+    plain = [held.span for held in trace.spans.values() if not held.role]
+    step = next((held.span for held in trace.spans.values() if held.role), None)
+    if step is None or any(map(looks_like_a_model_call, plain)):
+        return why_no_step(plain)
+    return service_of(step), "unfinished_turn" if trace.has_unfinished_turn else "no_conversation"
+
+
+def why_no_step(plain: list[Span]) -> tuple[str, Runless]:
+    for span in plain:
+        if span.attributes and looks_like_a_model_call(span):
+            return service_of(span), "unknown_convention"
+    return service_of(plain[0]), "not_ai"

@@ -22,9 +22,10 @@ _END = attrgetter("end_ns")
 
 
 def recall(shelf: Shelf, trace_ids: Collection[bytes], result: Assembled) -> dict[bytes, OpenTrace]:
-    """Traces that know what the store holds of them. Their spans are loaded only when needed."""
+    """Those of the traces of which the store holds anything. Their spans are loaded only when needed."""
     closings, parts = shelf.recall(trace_ids, LATEST_RUNS)
-    traces = {trace_id: OpenTrace(trace_id) for trace_id in trace_ids}
+    known = {each.trace_id for each in closings} | {each.trace_id for each in parts}
+    traces = {trace_id: OpenTrace(trace_id) for trace_id in known}
     found: dict[bytes, tuple[list[Closing], list[Part]]] = defaultdict(lambda: ([], []))
     for closing in closings:
         found[closing.trace_id][0].append(closing)

@@ -1,6 +1,7 @@
 """What one call of the assembler gives."""
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -35,6 +36,11 @@ class Assembled:
     runless: Counter[tuple[str, Runless]] = field(default_factory=Counter)
     """The `no_agent` traces, by service and reason."""
     parked_traces: int = 0
+
+    def count_runless(self, traces: Mapping[tuple[str, Runless], int]) -> None:
+        if traces:
+            self.runless.update(traces)
+            self.ignored_traces["no_agent"] += sum(traces.values())
 
     def drop_replaced(self) -> None:
         """In a backlog, a run may be replaced before it was ever stored."""

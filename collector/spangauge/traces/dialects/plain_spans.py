@@ -27,11 +27,19 @@ def plumbing_sieve(keep: frozenset[str]) -> Sieve:
     return Sieve(_PLUMBING, except_keys=keep, except_scopes=FRAMEWORK_SCOPES)
 
 
-def reduce_plain(span: Span, keep: frozenset[str]) -> None:
-    """Leaves what may label a run or explain a failure. `keep` holds the attributes to slice by."""
-    if not (span.attributes or span.events):
-        span.size = _SPAN_BYTES
-        return
+def reduce_plain(spans: Iterable[Span], keep: frozenset[str]) -> int:
+    """Leaves what may label a run or explain a failure, and returns their size.
+
+    `keep` holds the attributes to slice by.
+    """
+    size = 0
+    for span in spans:
+        span.size = _SPAN_BYTES + _reduce(span, keep) if span.attributes or span.events else _SPAN_BYTES
+        size += span.size
+    return size
+
+
+def _reduce(span: Span, keep: frozenset[str]) -> int:
     span.attributes = kept = {
         key: value
         for key, value in span.attributes.items()
@@ -39,7 +47,7 @@ def reduce_plain(span: Span, keep: frozenset[str]) -> None:
     }
     if not span.failed:
         span.events = ()
-    span.size = _SPAN_BYTES + (span.size if span.events else sum(map(len, map(str, kept.values()))))
+    return span.size if span.events else sum(map(len, map(str, kept.values())))
 
 
 def _is_bulky(value: object) -> bool:
