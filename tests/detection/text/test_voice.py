@@ -2,6 +2,7 @@
 
 import itertools
 import random
+import zlib
 
 import msgspec
 import pytest
@@ -9,8 +10,9 @@ import pytest
 from benchmarks import swaps
 from spangauge.detection.behaviour.behaviour import Conduct
 from spangauge.detection.incidents.ledger import Ledger
+from spangauge.detection.text.style import Text
 from spangauge.detection.text.voice import Voice
-from spangauge.detection.text.wording import SAMPLED_RUNS, Wording, WordingSampler
+from spangauge.detection.text.wording import PAIR_BITS, SAMPLED_RUNS, Wording, WordingSampler, places_in
 from spangauge.detection.watch import Sensitivity, Watch
 from spangauge.store.incidents.feed import FeedScore
 from spangauge_scorers import Run
@@ -229,3 +231,10 @@ def test_a_canned_answer_that_passes_the_scorer_is_no_recovery():
     assert found.keys() == {"polite", "varied_answers"}
     assert "canned answer" in found["polite"].stays_open_because
     assert not answer(400, 0.95)
+
+
+def test_texts_that_were_saved_as_compressed_bitmaps_are_read():
+    turns = [Wording.of_text("", answer).answer_pairs for answer in ("It has left.", SORRY, "It has come.")]
+    bitmap = sum(1 << place for place in places_in(b"".join(turns))).to_bytes(PAIR_BITS // 8, "little")
+    saved = msgspec.msgpack.encode([5.0, 3, zlib.compress(bitmap)])
+    assert msgspec.msgpack.decode(saved, type=Text) == Text.of(5.0, turns)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import msgspec
 
-from spangauge.detection.text.wording import Wording, as_set
+from spangauge.detection.text.wording import Wording, places_in
 
 WARM_UP = 30
 MOST_ANSWERS = 16
@@ -66,17 +66,28 @@ class CannedAnswers(msgspec.Struct):
         self.seen += 1
         self._note_unrelated(turns[0])
         # Said once in a longer conversation, an answer is a step of a script, such as a greeting or goodbye.
-        counts = Counter(each.answer for each in turns)
-        shares = {key: count / len(turns) for key, count in counts.items() if count > 1 or len(turns) == 1}
+        if len(turns) == 1:
+            shares = {turns[0].answer: 1.0}
+        else:
+            counts = Counter(each.answer for each in turns)
+            shares = {key: count / len(turns) for key, count in counts.items() if count > 1}
         for turn in turns:
             if turn.answer in shares:
                 self._note_question(turn)
         # A fallback that is merely reworded has the old one's share.
         fallback = max((each.usual for each in self.answers.values() if each.fits_any_question), default=0.0)
+        enough, memory = math.log(threshold), min(self.seen, MEMORY)
         for key, answer in self.answers.items():
-            self._bet(answer, at, shares.get(key, 0.0), max(answer.usual, fallback), math.log(threshold))
+            if key in shares or answer.rising_count:
+                self._bet(answer, at, shares.get(key, 0.0), max(answer.usual, fallback), enough)
+            else:  # most answers: it is not given and has nothing to lose
+                answer.recent, answer.rising_since = 0.0, at
+                answer.usual -= answer.usual / memory
         while len(self.answers) > MOST_ANSWERS:
-            del self.answers[min(self.answers, key=lambda key: _standing(self.answers[key]))]
+            standings = [
+                (e.canned_above is not None, e.usual + e.evidence / 100) for e in self.answers.values()
+            ]
+            del self.answers[list(self.answers)[standings.index(min(standings))]]
 
     def canned(self) -> dict[int, RepeatedAnswer]:
         return {key: each for key, each in self.answers.items() if each.canned_above is not None}
@@ -124,9 +135,5 @@ class CannedAnswers(msgspec.Struct):
 
 
 def _likeness(one: bytes, other: bytes) -> float:
-    a, b = as_set(one), as_set(other)
-    return (a & b).bit_count() / (a | b).bit_count()
-
-
-def _standing(answer: RepeatedAnswer) -> tuple[bool, float]:
-    return answer.canned_above is not None, answer.usual + answer.evidence / 100
+    either = len(places_in(one + other))
+    return ((len(one) + len(other)) // 2 - either) / either

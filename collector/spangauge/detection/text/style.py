@@ -6,14 +6,16 @@ language or subject. The test bets that it ranks high.
 """
 
 import math
+import struct
 import zlib
 from collections.abc import Sequence
+from functools import cache
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from spangauge.detection.text.wording import PAIR_BITS, as_set
+from spangauge.detection.text.wording import PAIR_BITS, as_bytes, places_in
 
 WARM_UP = 24
 MOST_REFERENCE = 48
@@ -32,17 +34,28 @@ FEWEST_COMPARED = 3
 
 Matrix = NDArray[np.float32]
 
+_BLOCKS = PAIR_BITS // 256
+_BLOCK_SIZES = struct.Struct(f"<{_BLOCKS}H")
+
 
 class Text(msgspec.Struct, array_like=True, gc=False):
+    """A conversation's set of pairs, in about a byte for each, and quick to read for many texts at once."""
+
     at: float
     turns: int
-    packed: bytes
-    """The conversation's set of pairs, compressed."""
+    low_bytes: bytes
+    """Of the hashes, in their order."""
+    block_sizes: bytes = b""
+    """How many hashes have each high byte."""
+
+    def __post_init__(self) -> None:
+        if not self.block_sizes:  # an earlier format of saved state has a compressed bitmap
+            bits = np.unpackbits(np.frombuffer(zlib.decompress(self.low_bytes), np.uint8), bitorder="little")
+            self.low_bytes, self.block_sizes = _packed(as_bytes(np.flatnonzero(bits).tolist()))
 
     @classmethod
     def of(cls, at: float, turns: Sequence[bytes]) -> "Text":
-        pairs = as_set(b"".join(turns))
-        return cls(at, len(turns), zlib.compress(pairs.to_bytes(PAIR_BITS // 8, "little"), 1))
+        return cls(at, len(turns), *_packed(as_bytes(places_in(b"".join(turns))) if turns[1:] else turns[0]))
 
 
 class Shift(msgspec.Struct, array_like=True):
@@ -106,14 +119,21 @@ class StyleTest(msgspec.Struct):
 
     def _rank(self, text: Text) -> float:
         """From 0 to 1. Low if the text is more like the recent ones than the reference texts are."""
-        pool, recent = _matrix([*self.reference, text]), _matrix(self.recent)
-        weights = FADING ** np.arange(len(recent), dtype=np.float32)[::-1]
+        pool = len(self.reference) + 1
+        texts = [*self.reference, text, *self.recent]
+        sizes = np.array([len(each.low_bytes) for each in texts])
+        ends, places = sizes.cumsum(), _places(texts)
+        pooled, recent = places[: ends[pool - 1]], places[ends[pool - 1] :]
         # A text is scored only on pairs that it has, so holding it out takes one from each count.
-        usual = (np.maximum(pool.sum(0) - 1, 0) + 0.5) / len(pool)
-        lately = np.einsum("i,if->f", weights / weights.sum(), recent)  # `@` would start BLAS's threads
-        scores = np.einsum("if,f->i", pool, (lately - usual) / np.sqrt(usual)) / np.sqrt(pool.sum(1))
-        ties = np.isclose(scores, scores[-1])
-        return float(((scores > scores[-1]) & ~ties).sum() + ties.sum() / 2) / len(pool)
+        usual = (np.bincount(pooled)[pooled] - 0.5) / pool
+        lately = np.bincount(recent, _weights(len(self.recent)).repeat(sizes[pool:]), PAIR_BITS)[pooled]
+        totals = np.add.reduceat((lately - usual) / np.sqrt(usual), (ends - sizes)[:pool])
+        scores = totals / np.sqrt(sizes[:pool])
+        own = float(scores[-1])
+        margin = 1e-8 + 1e-5 * abs(own)  # a text within it ties, and counts as half
+        return (
+            int(np.count_nonzero(scores > own + margin) + np.count_nonzero(scores >= own - margin)) / 2 / pool
+        )
 
     def _bet(self, rank: float, threshold: float) -> None:
         gains = [power * rank ** (power - 1) for power in POWERS]
@@ -136,8 +156,7 @@ class StyleTest(msgspec.Struct):
 
 
 def count_marks(pairs: bytes, marks: Sequence[int]) -> int:
-    found = as_set(pairs)
-    return sum(found >> mark & 1 for mark in marks)
+    return len(places_in(pairs).intersection(marks))
 
 
 def _shift(before: list[Text], after: list[Text]) -> Shift:
@@ -150,6 +169,30 @@ def _shift(before: list[Text], after: list[Text]) -> Shift:
     return Shift(min(each.at for each in after), marks.tolist(), baseline, current)
 
 
+@cache
+def _weights(count: int) -> NDArray[np.float64]:
+    """Of the recent texts, oldest first."""
+    fading = FADING ** np.arange(count, dtype=np.float64)[::-1]
+    return fading / float(fading.sum())
+
+
+def _packed(hashes: bytes) -> tuple[bytes, bytes]:
+    return hashes[::2], _BLOCK_SIZES.pack(*map(hashes[1::2].count, range(_BLOCKS)))
+
+
+def _places(texts: Sequence[Text]) -> NDArray[np.intp]:
+    """The hashes of one text after another."""
+    sizes = np.frombuffer(b"".join([each.block_sizes for each in texts]), "<u2")
+    low_bytes = np.frombuffer(b"".join([each.low_bytes for each in texts]), np.uint8)
+    return _block_starts(len(texts)).repeat(sizes) + low_bytes
+
+
+@cache
+def _block_starts(texts: int) -> NDArray[np.intp]:
+    return np.tile(np.arange(0, PAIR_BITS, 256), texts)
+
+
 def _matrix(texts: Sequence[Text]) -> Matrix:
-    packed = np.frombuffer(b"".join(zlib.decompress(each.packed) for each in texts), np.uint8)
-    return np.unpackbits(packed, bitorder="little").reshape(len(texts), PAIR_BITS).astype(np.float32)
+    rows = np.zeros((len(texts), PAIR_BITS), np.float32)
+    rows[np.arange(len(texts)).repeat([len(each.low_bytes) for each in texts]), _places(texts)] = 1
+    return rows

@@ -75,12 +75,15 @@ class WordingSampler:
         return Wording.of(run, with_pairs=lot * runs * len(self._runs) < SAMPLED_RUNS)
 
 
-def as_set(hashes: bytes) -> int:
-    """As the bits of a number."""
-    found = bytearray(PAIR_BITS // 8)
-    for place in struct.unpack(f"<{len(hashes) // 2}H", hashes):
-        found[place >> 3] |= 1 << (place & 7)
-    return int.from_bytes(found, "little")
+def places_in(hashes: bytes) -> set[int]:
+    """Reads a set of a `Wording`, or several that were joined."""
+    return set(struct.unpack(f"<{len(hashes) // 2}H", hashes))
+
+
+def as_bytes(places: Iterable[int]) -> bytes:
+    """Takes distinct places. They are sorted, so that the order of the words is not kept."""
+    ordered = sorted(places)
+    return struct.pack(f"<{len(ordered)}H", *ordered)
 
 
 def _pairs(text: str) -> bytes:
@@ -102,6 +105,4 @@ def _encoded(tokens: list[str]) -> list[bytes]:
 
 
 def _hashed(items: Iterable[bytes], bits: int) -> bytes:
-    """Sorted, so that the order of the words is not kept."""
-    places = sorted(set(map(mod, map(crc32, items), repeat(bits))))
-    return struct.pack(f"<{len(places)}H", *places)
+    return as_bytes(set(map(mod, map(crc32, items), repeat(bits))))
