@@ -9,6 +9,7 @@ import msgspec
 from spangauge_scorers.core.conversation import Conversation
 from spangauge_scorers.core.expectations import AMBIGUOUS, NOTES
 from spangauge_scorers.core.run import Run
+from spangauge_scorers.core.toolset import Toolset
 
 
 class Unknown(KeyError):
@@ -68,7 +69,7 @@ def _copied(value: Any) -> Any:
         return msgspec.structs.replace(value, **fields)
     if type(value) is dict:
         return {key: _copied(item) for key, item in value.items()}
-    return [_copied(item) for item in value] if type(value) is list else value
+    return [_copied(item) for item in value] if type(value) in (list, Toolset) else value
 
 
 class Arguments:

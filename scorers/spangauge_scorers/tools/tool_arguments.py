@@ -9,6 +9,7 @@ from spangauge_scorers.core.expectations import ACTUAL_CALLS, parse_calls
 from spangauge_scorers.core.feedback import Feedback, Skip
 from spangauge_scorers.core.run import Run, ToolCall, ToolDeclaration
 from spangauge_scorers.core.showing import clip, listed
+from spangauge_scorers.core.toolset import once_per_toolset
 from spangauge_scorers.schemas.validation import Checker, Misfit, TooCostly, tool_checker
 from spangauge_scorers.tools.tool_trajectory import FRAMEWORK_CALLS
 
@@ -36,8 +37,8 @@ class ToolArguments(DeclaredScorer):
             return self.without_all_spans(run) or self.scored(1.0, "No tool was called.")
         if run.tools is None:
             return self.skipped(Skip.NOT_CAPTURED, "The tool declarations were not captured.")
-        tools = _Tools(run.tools)
-        own = {id(call) for call in run.tool_calls}
+        tools = _tools_of(run.tools)
+        own = set(map(id, run.tool_calls))
         faults: list[Misfit] = []
         unknown = None
         for number, call in enumerate(calls, 1):
@@ -72,7 +73,7 @@ class _Tools:
     """A run's declarations. Only those of the tools that were called are compiled."""
 
     def __init__(self, tools: list[ToolDeclaration]) -> None:
-        self._tools = tools
+        self._schemas = [tool.parameters for tool in tools]
         self.declared: defaultdict[str, list[int]] = defaultdict(list)
         for position, tool in enumerate(tools):
             self.declared[tool.name].append(position)
@@ -89,7 +90,7 @@ class _Tools:
         doubt = None
         for position in positions:
             if position not in self._checkers:
-                schema = self._tools[position].parameters
+                schema = self._schemas[position]
                 self._checkers[position] = "it was not captured" if schema is None else tool_checker(schema)
             checker = self._checkers[position]
             if isinstance(checker, Checker):
@@ -98,6 +99,9 @@ class _Tools:
                         return [], None
                 except TooCostly as error:
                     doubt = f"The call to {call.name} was not checked: {error}."
-            elif call.args or any(self._tools[each].parameters for each in positions):
+            elif call.args or any(self._schemas[each] for each in positions):
                 doubt = f"The schema of {call.name} cannot be used: {checker}."
         return ([] if doubt else misfits), doubt
+
+
+_tools_of = once_per_toolset(_Tools)

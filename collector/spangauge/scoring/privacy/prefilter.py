@@ -12,6 +12,7 @@ from spangauge.scoring.privacy.names import Holds
 from spangauge.scoring.privacy.shapes import shaped
 from spangauge.scoring.privacy.tables import may_head_a_column
 from spangauge_scorers import Run
+from spangauge_scorers.core.toolset import once_per_toolset
 
 MAX_REMEMBERED = 50_000
 
@@ -25,7 +26,7 @@ def may_hold_secret(value: Any) -> bool:
     if text is None:
         return True
     labels, digits = labels_and_digits(text)
-    if any(_may_name_a_value(text, label) for label in labels):
+    if labels and any(_may_name_a_value(text, label) for label in labels):
         return True
     return any(shaped(text, is_json=True)) or bool(digits and any(cards_at(text, digits)))
 
@@ -45,13 +46,16 @@ class Prefilter:
 
     def suspects(self, run: Run) -> Iterator[tuple[Any, int | None]]:
         """The parts to search, each with the key under which it can be remembered as clean."""
-        new = {}
-        for part in (run.instructions, run.tools, run.expectations, *(run.history or ())):
+        new: dict[int, Any] = {}
+        if run.tools and (key := _key_of_tools(run.tools)) not in self._clean:
+            new[key] = run.tools
+        for part in (run.instructions, run.expectations, *(run.history or ())):
             if part and (key := _key_of(part)) not in self._clean:
                 new[key] = part
         varying = varying_content(run)
         if not may_hold_secret([varying, *new.values()]):
-            self.remember(*new)
+            if new:
+                self.remember(*new)
             return
         for key, part in new.items():
             if may_hold_secret(part):
@@ -71,3 +75,6 @@ def _key_of(part: Any) -> int:
         return hash(part if type(part) is str else encode(part))
     except (TypeError, ValueError):  # keys or text that JSON cannot hold
         return hash(repr(part))
+
+
+_key_of_tools = once_per_toolset(_key_of)

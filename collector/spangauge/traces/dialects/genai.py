@@ -29,6 +29,7 @@ from spangauge.traces.dialects.values import (
 )
 from spangauge.traces.otlp.records import Attributes, LogRecord, Span
 from spangauge_scorers.core.run import ToolDeclaration
+from spangauge_scorers.core.toolset import Toolset
 
 _OPERATION = "gen_ai.operation.name"
 _INPUT = "gen_ai.input.messages"
@@ -208,7 +209,8 @@ def _read_instructions(written: Any) -> str | None:
 
 @remembering
 def _read_tools(written: Any) -> list[ToolDeclaration] | None:
-    return declarations(mappings(written))
+    tools = declarations(mappings(written))
+    return None if tools is None else Toolset(tools)
 
 
 def _read_message(message: dict[str, Any]) -> ModelMessage:

@@ -6,6 +6,7 @@ from spangauge.traces.dialects.exchanges import Call, Exchange
 from spangauge.traces.dialects.failures import described_error, error_in, is_interrupt, text_of_blocks
 from spangauge.traces.dialects.messages import result_in
 from spangauge_scorers.core.run import Run, ToolCall, ToolDeclaration
+from spangauge_scorers.core.toolset import once_per_toolset
 
 
 def seconds(start_ns: int, end_ns: int) -> float | None:
@@ -14,59 +15,62 @@ def seconds(start_ns: int, end_ns: int) -> float | None:
 
 def read_tool_calls(run: Run, exchanges: list[Exchange], start_ns: int) -> bool:
     """Fills in the calls and the declared tools. True if the span of a requested call may still come."""
-    calls_inside: defaultdict[bytes, list[ToolCall]] = defaultdict(list)
-    model_calls: defaultdict[bytes, int] = defaultdict(int)
-    declared: list[ToolDeclaration] = []
+    calls_inside: dict[bytes, list[ToolCall]] = {b"": run.tool_calls}
+    model_calls: dict[bytes, int] = {}
     offers: dict[bytes, dict[str, int]] = {}
-    seen: list[tuple[ToolCall, int | None]] = []
+    seen: list[tuple[ToolCall, dict[str, int]]] = []
     awaits_span = False
     for exchange in exchanges:
-        place, model = exchange.place, exchange.model
+        inside, model = exchange.place.tool, exchange.model
         number = offered = None
         if model:
-            number = model_calls[place.tool]
-            model_calls[place.tool] += 1
+            number = model_calls[inside] = model_calls.get(inside, -1) + 1
             # Every model call repeats the declarations: read them again only where they may have changed.
             offered = offers.get(model.span.parent_id)
             if model.prompt and (offered is None or _surprises(exchange.calls, offered)):
                 tools = model.prompt.tools()
-                offered = None if tools is None else _positions(tools, declared)
+                offered = None if tools is None else _declare(run, tools)
                 offers[model.span.parent_id] = offered or {}
-                if tools is not None:
-                    run.tools = declared
         for call in exchange.calls:
             tool_call = _tool_call(call, number, start_ns)
-            calls_inside[place.tool].append(tool_call)
-            seen.append((tool_call, offered.get(call.name) if offered else None))
+            calls_inside.setdefault(inside, []).append(tool_call)
+            if offered:
+                seen.append((tool_call, offered))
             if call.step:
-                tool_call.children = calls_inside[call.step.span.span_id]
+                tool_call.children = calls_inside.setdefault(call.step.span.span_id, tool_call.children)
             elif offered is not None and call.name not in offered:
                 tool_call.failed = True
                 tool_call.error = tool_call.error or "No such tool was declared."
             else:
                 awaits_span = True
-    run.tool_calls = calls_inside[b""]
-    if len(offers) > 1 or len(declared) > sum(map(len, offers.values())):
-        versions = Counter(tool.name for tool in declared)
-        for tool_call, position in seen:
+    if run.tools and len(run.tools) > len(_positions(run.tools)):
+        versions = Counter(tool.name for tool in run.tools)
+        for tool_call, offered in seen:
             if versions[tool_call.name] > 1:
-                tool_call.declaration = position
+                tool_call.declaration = offered.get(tool_call.name)
     return awaits_span
 
 
-def _positions(tools: list[ToolDeclaration], declared: list[ToolDeclaration]) -> dict[str, int]:
-    """Where each tool stands in `declared`, which gains the new ones. Agents may share a tool's name."""
-    if not declared:
-        declared += tools
-        return {tool.name: position for position, tool in enumerate(tools)}
+@once_per_toolset
+def _positions(tools: list[ToolDeclaration]) -> dict[str, int]:
+    return {tool.name: position for position, tool in enumerate(tools)}
+
+
+def _declare(run: Run, tools: list[ToolDeclaration]) -> dict[str, int]:
+    """Where each tool stands in `run.tools`, which gains the new ones. Agents may share a tool's name."""
+    if not run.tools:
+        run.tools = tools
+        return _positions(tools)
     known: defaultdict[str, list[int]] = defaultdict(list)
-    for position, tool in enumerate(declared):
+    for position, tool in enumerate(run.tools):
         known[tool.name].append(position)
-    positions = {}
+    declared, positions = list(run.tools), {}
     for tool in tools:
         positions[tool.name] = next((at for at in known[tool.name] if declared[at] == tool), len(declared))
         if positions[tool.name] == len(declared):
             declared.append(tool)
+    if len(declared) > len(run.tools):
+        run.tools = declared
     return positions
 
 

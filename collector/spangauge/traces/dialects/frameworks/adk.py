@@ -15,6 +15,7 @@ from spangauge.traces.dialects.step import Kind, ModelMessage, Prompt, Result, S
 from spangauge.traces.dialects.values import mapping, text
 from spangauge.traces.otlp.records import Span
 from spangauge_scorers.core.run import ToolDeclaration
+from spangauge_scorers.core.toolset import Toolset, once_per_toolset
 from spangauge_scorers.schemas.styles import standard
 
 _OWN_SCOPE = "gcp.vertex.agent"
@@ -161,9 +162,14 @@ class _AmendedPrompt(Prompt):
 
     def tools(self) -> list[ToolDeclaration] | None:
         tools = self._prompt.tools()
-        return tools and [
-            msgspec.structs.replace(tool, parameters=standard(tool.parameters))
-            if tool.parameters and gemini.is_gemini_schema(tool.parameters)
-            else tool
-            for tool in tools
-        ]
+        return tools and _with_standard_schemas(tools)
+
+
+@once_per_toolset
+def _with_standard_schemas(tools: list[ToolDeclaration]) -> list[ToolDeclaration]:
+    return Toolset(
+        msgspec.structs.replace(tool, parameters=standard(tool.parameters))
+        if tool.parameters and gemini.is_gemini_schema(tool.parameters)
+        else tool
+        for tool in tools
+    )
