@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import Self
 
 from spangauge.base.errors import UserError
@@ -146,9 +147,14 @@ class ScoringPlan:
         """One scorer at a time, since the processor's caches hold the code of one but not of all."""
         results: list[list[Feedback]] = [[] for _ in runs]
         draws = [draw(run.trace_id) if self._samples else 0.0 for run in runs]
-        rows = list(zip(runs, draws, results, strict=True))
         for entry in self.cheap:
-            for run, drawn, feedback in rows:
-                if drawn < entry.sample and (entry.when.selects_all or entry.when.selects(run)):
-                    feedback += entry.scorer.feedbacks_for(run)
+            chosen, lists = runs, results
+            if entry.sample < 1 or not entry.when.selects_all:
+                takes = [
+                    drawn < entry.sample and entry.when.selects(run)
+                    for run, drawn in zip(runs, draws, strict=True)
+                ]
+                chosen, lists = list(compress(runs, takes)), list(compress(results, takes))
+            for result, feedback in zip(lists, entry.scorer.feedback_for_each(chosen), strict=True):
+                result.append(feedback)
         return results

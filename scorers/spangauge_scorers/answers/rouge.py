@@ -3,7 +3,8 @@
 import re
 import unicodedata
 from collections import Counter
-from typing import NamedTuple
+
+import msgspec
 
 from spangauge_scorers.answers.stemming import stem
 from spangauge_scorers.core.memo import Memo
@@ -37,7 +38,7 @@ class _Spacing(dict[int, str]):
 _SPACING = _Spacing()
 
 
-class Rouge(NamedTuple):
+class Rouge(msgspec.Struct, frozen=True, gc=False):
     f_measure: float
     precision: float
     recall: float
@@ -71,9 +72,21 @@ def _words(text: str) -> list[str]:
     return spaced.split()
 
 
+class _Tokens(Memo[str, str]):
+    def __missing__(self, word: str) -> str:
+        # No rule of the stemmer applies to a word that ends in a digit, so ids stay out of the caches.
+        return word if word[-1].isdigit() else super().__missing__(word)
+
+
+def _token(word: str) -> str:
+    return stem(word) if len(word) > 3 and word.isascii() else word
+
+
+_TOKENS = _Tokens(_token, max_keys=16_384, max_length=2**18)
+
+
 def _tokens(words: list[str]) -> list[str]:
-    # No rule of the stemmer applies to a word that ends in a digit, so ids stay out of its cache.
-    return [stem(word) if len(word) > 3 and word.isascii() and word[-1].isalpha() else word for word in words]
+    return list(map(_TOKENS.__getitem__, words))
 
 
 def _counted(reference: str) -> tuple[dict[str, int], int]:

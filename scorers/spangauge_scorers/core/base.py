@@ -113,6 +113,14 @@ class Scorer(ABC):
         except Exception as error:
             return self.broke(f"{type(error).__name__}: {error}")
 
+    def feedback_for_each(self, runs: Sequence[Run]) -> list[Feedback]:
+        """`feedback_for` of each run, in less time. If one run breaks the scorer, all are scored again."""
+        assess = self.assess
+        try:
+            return [self.past_limit(run) if run.limit else assess(run) for run in runs]
+        except Exception:
+            return list(map(self.feedback_for, runs))
+
     def feedbacks_for(self, run: Run) -> list[Feedback]:
         """Every result for a run: at least one, each under a name of its own. Never raises."""
         return [self.feedback_for(run)]

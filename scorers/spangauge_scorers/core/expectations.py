@@ -29,7 +29,8 @@ def note_on(run: Run, key: str) -> str:
     notes = run.expectations.get(NOTES)
     if not notes:
         return ""
-    return "".join([f" {notes[subject]}" for subject in (CASE_ID, key) if subject in notes])
+    on_case = f" {notes[CASE_ID]}" if CASE_ID in notes else ""
+    return f"{on_case} {notes[key]}" if key in notes else on_case
 
 
 def parse_calls(value: Any) -> list[ToolCall]:
@@ -39,12 +40,12 @@ def parse_calls(value: Any) -> list[ToolCall]:
     """
     if isinstance(value, str):
         value = _from_json(value)
-    if not isinstance(value, list | tuple):
+    if not isinstance(value, (list, tuple)):
         raise ValueError(f"it must be a list of calls, not {type(value).__name__}")
     calls = []
     for number, item in enumerate(value, 1):
         try:
-            calls.append(item if isinstance(item, ToolCall) else _parse_call(plain(item)))
+            calls.append(_parse_call(item))
         except ValueError as error:
             raise ValueError(f"call {number}: {error}") from None
     return calls
@@ -55,6 +56,9 @@ def _parse_call(item: Any) -> ToolCall:
         name, args = item.get("name"), item.get("args")
         if type(name) is str and type(args) is dict and (name := name.strip()):
             return ToolCall(name=name, args=dict(args))
+    if isinstance(item, ToolCall):
+        return item
+    item = plain(item)
     if isinstance(item, str):
         # A span attribute can be an array of strings but not of objects, so each may be JSON.
         item = _from_json(item) if item.lstrip().startswith("{") else {"name": item}

@@ -1,6 +1,6 @@
 """AnswerGrounding: does the answer state an identifier or a link that nobody gave the agent?"""
 
-from itertools import islice
+from itertools import filterfalse, islice
 
 from spangauge_scorers.core.base import DeclaredScorer
 from spangauge_scorers.core.feedback import Feedback, Skip
@@ -21,14 +21,14 @@ class AnswerGrounding(DeclaredScorer):
             return self.without_answer(run)
         if skip := self.without_all_spans(run):
             return skip
-        mentions = dict.fromkeys(mentions_in(run.output))
+        mentions = mentions_in(run.output)
         if not mentions:
             return self.scored(1.0, "The answer holds no identifier or link.")
         evidence = Evidence(run)
         evidence.add_context()
         for call in run.all_tool_calls():
             evidence.add_outcome(call)
-        invented = list(islice((each for each in mentions if not evidence.holds(each)), MOST_REPORTED))
+        invented = list(islice(filterfalse(evidence.holds, dict.fromkeys(mentions)), MOST_REPORTED))
         if not invented:
             return self.scored(1.0, "Each identifier and link in the answer has a source.")
         shown = ", ".join(map(str, invented))

@@ -25,6 +25,7 @@ _ROLES: dict[_Role, re.Pattern[str]] = {
     "number": re.compile(r"(^|_)(number|no|ref|reference|zip|zipcode|postcode|phone)s?$|번호$|番号$"),
     "address": re.compile(r"(^|_)(address|street)(_line)?_?\d?$|주소$"),
 }
+_SCALARS = (str, int)
 _DEFAULTS = frozenset(["current", "default", "latest", "primary"])
 _IN_NO_CODE = frozenset(" ,@/")
 _SOURCE_CODE = re.compile(r"[\n=;{]|\w\(|^(import|from|select|echo) ", re.IGNORECASE)
@@ -84,22 +85,24 @@ class ArgumentGrounding(DeclaredScorer):
             return self.skipped(Skip.NOT_CAPTURED, unknown)
         return self.scored(1.0, "No argument holds an identifier without a source.")
 
-    def _mentions(self, value: Any, path: _Path, role: _Role) -> Iterator[tuple[_Path, Mention]]:
+    def _mentions(self, value: Any, path: _Path, role: _Role) -> list[tuple[_Path, Mention]]:
+        found = []
         if isinstance(value, (dict, Mapping)):
             for key, item in value.items():
-                if key in self._ignore_args or (inner := _ROLE_OF[name := str(key)]) == "unchecked":
+                if key in self._ignore_args or (inner := _role_of(name := str(key))) == "unchecked":
                     continue
-                if isinstance(item, (str, int)):  # as most are, and they need no generator of their own
+                if isinstance(item, _SCALARS):  # as most are, and they need no walk of their own
                     for mention in _mentions_under(inner, item):
-                        yield (*path, name), mention
+                        found.append(((*path, name), mention))
                 else:
-                    yield from self._mentions(item, (*path, name), inner)
+                    found += self._mentions(item, (*path, name), inner)
         elif isinstance(value, (list, tuple)):
             for item in value:
-                yield from self._mentions(item, path, role)
-        elif isinstance(value, (str, int)):
+                found += self._mentions(item, path, role)
+        elif isinstance(value, _SCALARS):
             for mention in _mentions_under(role, value):
-                yield path, mention
+                found.append((path, mention))
+        return found
 
 
 def _as_asked(calls: Sequence[ToolCall], evidence: Evidence, inner: bool = False) -> Iterator[ToolCall]:
@@ -125,7 +128,7 @@ def _role(name: str) -> _Role:
     return next((role for role, pattern in _ROLES.items() if pattern.search(words)), "other")
 
 
-_ROLE_OF = Memo(_role, max_keys=1024, max_length=2**16)
+_role_of = Memo(_role, max_keys=1024, max_length=2**16).__getitem__
 
 
 def _field_name(path: _Path) -> str:
@@ -134,9 +137,11 @@ def _field_name(path: _Path) -> str:
 
 
 def _mentions_under(role: _Role, value: str | int) -> list[Mention]:
-    if isinstance(value, bool):
+    text = str(value)
+    # Most values are a word or a small number.
+    if type(value) is bool or (role != "id" and text.isascii() and (len(text) < 5 or text.isalpha())):
         return []
-    text = plain_text(str(value)).strip()
+    text = plain_text(text).strip()
     if role == "code" and _SOURCE_CODE.search(text):
         return []
     if role in ("id", "code", "number") and len(text) <= 80 and _IN_NO_CODE.isdisjoint(text):
@@ -153,7 +158,8 @@ def _mentions_under(role: _Role, value: str | int) -> list[Mention]:
             return [Mention(text)]
     if len(text) < 5 or text.isalpha():
         return []
-    mentions = [mention for mention in mentions_in(text) if mention.kind != "link"]
+    if mentions := mentions_in(text):
+        mentions = [mention for mention in mentions if mention.kind != "link"]
     if role == "address" and not mentions and "/" not in text:
         return [Mention(number) for number in _HOUSE_NUMBER.findall(text)]
     return mentions

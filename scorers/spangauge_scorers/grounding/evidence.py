@@ -2,16 +2,15 @@
 
 import re
 import string
-from collections import deque
-from itertools import zip_longest
 from typing import Any
 from urllib.parse import unquote
 
 import msgspec
 
-from spangauge_scorers.core.run import Run, ToolCall
+from spangauge_scorers.core.run import Run, ToolCall, ToolDeclaration
+from spangauge_scorers.core.toolset import once_per_toolset
 from spangauge_scorers.grounding.identifiers import Mention, plain_text
-from spangauge_scorers.leaks.placeholders import digest_of
+from spangauge_scorers.leaks.placeholders import MARK, digest_of
 
 MOST_REPORTED = 5
 """How many mentions without a source a rationale names."""
@@ -43,38 +42,44 @@ class Evidence:
             self.gap = "the input was not captured"
         elif run.history is None:
             self.gap = "the earlier turns were not captured"
-        earlier = [message.text for message in run.history] if run.history else []
-        if None in earlier and any(m.text is None and m.role != "assistant" for m in run.history or ()):
-            self.gap = "an earlier message was not captured"
         # Searched from the end: the likeliest sources come last.
-        sources = [run.session_id, run.tools, run.inputs, run.instructions, *(run.retrieved or ())]
-        sources += [*earlier, run.input]
-        self._sources: list[Any] = list(filter(None, sources))
-        self._context = deque(zip_longest(run.context, run.context_steps[: len(run.context)]))
-        self._tools = run.tools
+        self._sources: list[Any] = [run.session_id, run.tools, run.inputs or None, run.instructions]
+        if run.retrieved:
+            self._sources += run.retrieved
+        for message in run.history or ():
+            self._sources.append(message.text)
+            if message.text is None and message.role != "assistant":
+                self.gap = "an earlier message was not captured"
+        self._sources.append(run.input)
+        self._run = run
         self._folded: list[tuple[str, bytes]] = []
         self._index: set[bytes] = set()
         self._bare_numbers: set[str] = set()
-        self._indexed = self._scans = 0
+        self._context_added = self._indexed = self._scans = 0
 
     def add(self, value: Any) -> None:
-        if value is not None:
-            self._sources.append(value)
+        self._sources.append(value)
 
     def add_context(self, step: int | None = None) -> None:
         """What the model call `step` had been given, or all. A later prompt may only echo an invention."""
-        while self._context and (step is None or (self._context[0][1] or 0) <= step):
-            self.add(self._context.popleft()[0])
+        run = self._run
+        while (at := self._context_added) < len(run.context):
+            if step is not None and at < len(run.context_steps) and run.context_steps[at] > step:
+                break
+            self._sources.append(run.context[at])
+            self._context_added += 1
 
     def add_outcome(self, call: ToolCall) -> None:
-        self.add(call.result)
-        self.add(call.error)
-        if call.result is None and call.error is None and not call.result_captured:
+        self._sources.append(call.result)
+        if call.error is not None:
+            self._sources.append(call.error)
+        elif call.result is None and not call.result_captured:
             self.gap = self.gap or f"the result of {call.name} was not captured"
 
     def holds(self, mention: Mention) -> bool:
         self._scans += 1
-        if digest := digest_of(mention.text):  # The kind of a secret depends on where it stands.
+        # The kind of a secret depends on where it stands.
+        if MARK in mention.text and (digest := digest_of(mention.text)):
             mention = Mention(digest)
         if self._scans > SCANS_BEFORE_INDEX:
             if self._in_index(mention):
@@ -87,18 +92,16 @@ class Evidence:
 
     def _text(self, at: int) -> str:
         source = self._sources[at]
-        if not isinstance(source, str):
-            try:
-                source = _encode(source).decode()
-            except (TypeError, ValueError):  # keys or text that JSON cannot hold
-                source = str(source)
-            if self._sources[at] is self._tools:  # A model may copy an example id from a tool's docs.
-                source = _EXAMPLES.sub("", source)
-            self._sources[at] = source
-        return source
+        if isinstance(source, str):
+            return source
+        if source is None:
+            return ""
+        text = self._sources[at] = _tools_as_text(source) if source is self._run.tools else _as_text(source)
+        return text
 
     def _holds_verbatim(self, wanted: str) -> bool:
-        for at in reversed(range(len(self._sources))):
+        at = len(self._sources)
+        while (at := at - 1) >= 0:
             text = self._text(at)
             if (start := text.find(wanted)) >= 0:
                 end = start + len(wanted)
@@ -153,6 +156,19 @@ class Evidence:
             if base and (template + "{" in text or template + "<" in text):
                 return self._holds_reformatted(last)
         return False
+
+
+def _as_text(value: Any) -> str:
+    try:
+        return _encode(value).decode()
+    except (TypeError, ValueError):  # keys or text that JSON cannot hold
+        return str(value)
+
+
+@once_per_toolset
+def _tools_as_text(tools: list[ToolDeclaration]) -> str:
+    """A model may copy an example id from a tool's docs."""
+    return _EXAMPLES.sub("", _as_text(tools))
 
 
 def _squeezed(text: str) -> bytes:

@@ -6,16 +6,18 @@ Shapes and labels decide, and no rule knows a business. In doubt, a word is not 
 import re
 import unicodedata
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import filterfalse
-from typing import Literal, NamedTuple
+from typing import Literal
 
-from spangauge_scorers.core.memo import Memo
+import msgspec
+
 from spangauge_scorers.core.showing import clip
 from spangauge_scorers.leaks.placeholders import CREDENTIAL, EMAIL, MARK, PLACEHOLDER, VALUE, kind_of
 from spangauge_scorers.leaks.secrets import without_leaks
 
 
-class Mention(NamedTuple):
+class Mention(msgspec.Struct, frozen=True, gc=False):
     text: str
     kind: Literal["identifier", "e-mail address", "link"] = "identifier"
 
@@ -57,16 +59,18 @@ _NOT_AN_IDENTIFIER = re.compile(
     rf"""\d{{4}}-?\d\d-?\d\d[t_][\d-]+z? | \d{{4}}-?[qhw]\d\d? | (?:[qh]\d|fy|cy)-?(?:fy)?\d\d(?:\d\d)?
     | (?:\d{{1,4}}(?:st|nd|rd|th)?-?)? {_MONTH} (?:-?\d{{1,4}}){{0,2}} (?:st|nd|rd|th)?  # dates
     | (?:{_CURRENCY})-?\d[\d-]*[km]? | \d[\d-]*(?:{_CURRENCY})                           # prices
-    | (?:\d++-?(?:{_UNIT})-?){{1,4}}\d{{0,4}} | \d++(?:-\d++)?(?-i:-?[a-z]++(?:-[a-z]++)*) | \d+e-?\d+
+    | (?:\d++-?(?:{_UNIT})-?){{1,4}}\d{{0,4}} | \d+e-?\d+
     | (?:[a-z]+-)*(?:mid|early|late|pre|post|top|under|over|since|utc|gmt)-?\d{{1,4}}s?
     | (?:iso|iec|ieee|rfc|sha|aes|rsa|utf|cve|[ehxp]s?(?=-?\d{{3}}$)|u?int|float|fortune)-?\d[\d-]*
     | (?:(?:{_CIPHER_MODE})[_-]?){{0,5}} {_ALGORITHM}
       (?:[_-]?(?:{_ALGORITHM}|{_CIPHER_MODE})){{0,6}} # cipher suites
-    | (?-i:[a-z]+[_-](?:19|20)\d\d) | x86[_-]64
+    | x86[_-]64
     | .*xxx.*                                                                            # masked
     """,
-    re.I | re.X,
+    re.X,
 )
+"""For a word that was put in lower case, which is several times quicker than to ignore case."""
+_WORDS_AND_A_NUMBER = re.compile(r"\d++(?:-\d++)?-?[a-z]++(?:-[a-z]++)*|[a-z]+[_-](?:19|20)\d\d")
 _LONGEST_IDENTIFIER = 512
 _THREE_DIGITS = re.compile(r"(?:\D*+\d){3}")
 _MIXED_CODE = re.compile(
@@ -105,63 +109,68 @@ def _as_ascii(found: re.Match[str]) -> str:
     return "-" if found[0] in "\u2010\u2011\u2212" else " " if found[0] in "\u2012\u2013\u2014\u2015" else ""
 
 
-def mentions_in(text: str) -> Iterator[Mention]:
+def mentions_in(text: str) -> list[Mention]:
     """The mentions in prose, apart from those in source code and those given as examples."""
     text = plain_text(text)
     if "```" in text:
         text = _SOURCE_CODE.sub(" ", text)
-    for at, mention in _candidates(text):
-        if not _is_example(text, at):
-            yield mention
+    found: list[tuple[int, Mention]] = []
+    rest = text
+    if MARK in text:
+        found += _placeholders(text)
+    if "://" in text or "www." in text:
+        found += [(at.start(), Mention(at[0].rstrip(".,;:!?_~"), "link")) for at in _LINK.finditer(text)]
+        rest = _LINK.sub(_blank, rest)
+    if "@" in rest:
+        for address in _EMAIL.finditer(rest):
+            if address[0][-1].isalpha():  # not package@1.2.3
+                found.append((address.start(), Mention(address[0].lstrip("_."), "e-mail address")))
+        rest = _EMAIL.sub(_blank, rest)
+    # Splitting takes a fraction of the time that a pattern needs to pass over ordinary words.
+    words = rest.encode("ascii", "replace").translate(_ONLY_WORDS).decode().split()
+    end = 0
+    for word in filterfalse(str.isalpha, words):
+        if len(word) < 4:
+            continue
+        start = rest.find(word, end)
+        end = start + len(word)
+        if identifier := _identifier(word.strip("_-"), rest, start, end):
+            found.append((start, Mention(identifier)))
+    mentions = []
+    for start, mention in found:
+        if not (start and _is_example(text, start)):
+            mentions.append(mention)
+    return mentions
 
 
 def _is_example(text: str, at: int) -> bool:
-    start = max(0, at - 75)
+    start = at - 75 if at > 75 else 0
     if (before := text[start:at]).isascii() and not _IN_EVERY_ASCII_EXAMPLE.search(before.lower()):
         return False
     return _EXAMPLE.search(text, start, at) is not None
 
 
-def _candidates(text: str) -> Iterator[tuple[int, Mention]]:
-    if MARK in text:
-        link_ends = {found.end() for found in _LINK.finditer(text)}
-        for found in PLACEHOLDER.finditer(text):
-            if found.start() in link_ends:
-                yield found.start(), Mention(found[0], "link")
-            elif (kind := kind_of(found)) not in (VALUE, CREDENTIAL):
-                yield found.start(), Mention(found[0], "e-mail address" if kind == EMAIL else "identifier")
-    if "://" in text or "www." in text:
-        for found in _LINK.finditer(text):
-            yield found.start(), Mention(found[0].rstrip(".,;:!?_~"), "link")
-        text = _LINK.sub(_blank, text)
-    if "@" in text:
-        for found in _EMAIL.finditer(text):
-            if found[0][-1].isalpha():  # not package@1.2.3
-                yield found.start(), Mention(found[0].lstrip("_."), "e-mail address")
-        text = _EMAIL.sub(_blank, text)
-    # Splitting takes a fraction of the time that a pattern needs to pass over ordinary words.
-    words = text.encode("ascii", "replace").translate(_ONLY_WORDS).decode().split()
-    end = 0
-    for word in filterfalse(str.isalpha, words):
-        if len(word) < 4:
-            continue
-        start = text.find(word, end)
-        end = start + len(word)
-        if identifier := _identifier(word.strip("_-"), text, start, end):
-            yield start, Mention(identifier)
+def _placeholders(text: str) -> Iterator[tuple[int, Mention]]:
+    link_ends = {found.end() for found in _LINK.finditer(text)}
+    for found in PLACEHOLDER.finditer(text):
+        if found.start() in link_ends:
+            yield found.start(), Mention(found[0], "link")
+        elif (kind := kind_of(found)) not in (VALUE, CREDENTIAL):
+            yield found.start(), Mention(found[0], "e-mail address" if kind == EMAIL else "identifier")
 
 
 def _blank(found: re.Match[str]) -> str:
     return " " * len(found[0])
 
 
+@lru_cache(1024)  # An identifier comes up again in later calls and in the answer.
 def _has_the_shape(word: str) -> bool:
-    is_code = _THREE_DIGITS.match(word) or _MIXED_CODE.fullmatch(word)
-    return bool(is_code) and not _NOT_AN_IDENTIFIER.fullmatch(word)
-
-
-_HAS_THE_SHAPE = Memo(_has_the_shape, max_keys=4096, max_length=2**17)
-"""An identifier comes up again in later calls and in the answer."""
+    if not (_THREE_DIGITS.match(word) or _MIXED_CODE.fullmatch(word)):
+        return False
+    lower = word.lower()
+    return not (
+        _NOT_AN_IDENTIFIER.fullmatch(lower) or (lower == word and _WORDS_AND_A_NUMBER.fullmatch(word))
+    )
 
 
 def _identifier(word: str, text: str, start: int, end: int) -> str | None:
@@ -175,8 +184,8 @@ def _identifier(word: str, text: str, start: int, end: int) -> str | None:
         return groups[1] if groups else None
     if len(word) > _LONGEST_IDENTIFIER:
         return None  # encoded data, on which the patterns below would take quadratic time
-    if len(word) < 5 or not _HAS_THE_SHAPE[word]:
+    if len(word) < 5 or not _has_the_shape(word):
         return None
-    if text[start - 1 : start] == "#" and len(word) == 6 and not word.strip("0123456789abcdefABCDEF"):
+    if len(word) == 6 and text[start - 1 : start] == "#" and not word.strip("0123456789abcdefABCDEF"):
         return None  # a colour
     return word

@@ -102,15 +102,18 @@ _SHORTEST_TOKEN = b"a" * 20
 def find_leaks(text: str) -> list[Leak]:
     """In order and without overlaps. `text[start:end]` is the secret."""
     outline = text.encode("ascii", "replace")
-    found = _secrets(text, outline) + [Leak(CARD, *span) for span in card_numbers(text, outline)]
-    return merged(found) if len(found) > 1 else found
-
-
-def _secrets(text: str, outline: bytes) -> list[Leak]:
-    found = [*_tokens(text, outline), *_passwords(text, outline)]
+    found: list[Leak] = []
+    if _SHORTEST_TOKEN in (runs := outline.translate(_AS_RUNS)):
+        found += _tokens(text, runs + b" ")
+    if _has_password_word(text, outline):
+        found += _labelled_passwords(text)
+    if "@" in text and "://" in text:
+        found += _url_passwords(text)
     if "-" in text and "PRIVATE KEY" in text:
         found += [Leak("private key", *match.span()) for match in PRIVATE_KEY.finditer(text)]
-    return found
+    for start, end in card_numbers(text, outline):
+        found.append(Leak(CARD, start, end))
+    return merged(found) if len(found) > 1 else found
 
 
 def without_leaks(text: str) -> str:
@@ -122,8 +125,7 @@ def without_leaks(text: str) -> str:
     return "".join([*pieces, text[at:]])
 
 
-def _tokens(text: str, outline: bytes) -> Iterator[Leak]:
-    runs = outline.translate(_AS_RUNS) + b" "
+def _tokens(text: str, runs: bytes) -> Iterator[Leak]:
     end = 0
     while (start := runs.find(_SHORTEST_TOKEN, end)) >= 0:
         end = runs.find(b" ", start)
@@ -152,16 +154,17 @@ def _has_password_word(text: str, outline: bytes) -> bool:
     return not text.isascii() and max(map(text.rfind, _OTHER_PASSWORD_STEMS)) >= 0
 
 
-def _passwords(text: str, outline: bytes) -> Iterator[Leak]:
-    if _has_password_word(text, outline):
-        for labelled in _PASSWORD.finditer(text):
-            value = labelled[1].rstrip(".,;?")
-            if len(value) >= 8 and _looks_generated(value):
-                yield Leak("password", labelled.start(1), labelled.start(1) + len(value))
-    if "@" in text and "://" in text:
-        for match in _URL_PASSWORD.finditer(text):
-            if not (_PLACEHOLDER.search(match[1]) or match[0].startswith(MARK, 3)):
-                yield Leak("password in a URL", *match.span(1))
+def _labelled_passwords(text: str) -> Iterator[Leak]:
+    for labelled in _PASSWORD.finditer(text):
+        value = labelled[1].rstrip(".,;?")
+        if len(value) >= 8 and _looks_generated(value):
+            yield Leak("password", labelled.start(1), labelled.start(1) + len(value))
+
+
+def _url_passwords(text: str) -> Iterator[Leak]:
+    for match in _URL_PASSWORD.finditer(text):
+        if not (_PLACEHOLDER.search(match[1]) or match[0].startswith(MARK, 3)):
+            yield Leak("password in a URL", *match.span(1))
 
 
 def _looks_generated(value: str) -> bool:
