@@ -35,9 +35,20 @@ def test_attribute_values(wire, value):
     assert type(decoded.attributes["k"]) is type(value)
 
 
+@settings(derandomize=True, max_examples=100, deadline=None)
+@given(
+    st.lists(st.dictionaries(st.sampled_from(["a", "b", "é", ""]), st.sampled_from([*VALUES, (None, None)])))
+)
+def test_each_span_keeps_its_own_values_whatever_the_others_hold(drawn):
+    spans = [span(attributes=[{"key": k, "value": wire} for k, (wire, _) in each.items()]) for each in drawn]
+    assert [each.attributes for each in decode_spans(traces(*spans))] == [
+        {key: value for key, (_, value) in each.items()} for each in drawn
+    ]
+
+
 @pytest.mark.parametrize("key_length", [0, 1, 127, 128, 300])
 def test_a_text_of_any_length_is_read_whole(key_length):
-    lengths = [*range(135), 1990, 1999, 2000, 16_379, 16_384]
+    lengths = [*range(135), 1990, 1999, 2000, 16_379, 16_384, 40_000, 40_001, 40_002, 60_000, 5]
     key = "k" * key_length
     spans = [span(attributes=[{"key": key, "value": {"string_value": "é" + "x" * n}}]) for n in lengths]
     assert [each.attributes for each in decode_spans(traces(*spans))] == [

@@ -50,11 +50,13 @@ class Census(NamedTuple):
 
 
 def valid_ids(trace_id: bytes, span_id: bytes) -> bool:
-    return len(trace_id) == 16 and len(span_id) == 8 and trace_id != NO_TRACE_ID and span_id != NO_SPAN_ID
+    return span_fault(trace_id, span_id, b"", 1) is None
 
 
 def span_fault(trace_id: bytes, span_id: bytes, parent_id: bytes, end_ns: int) -> str | None:
-    if not valid_ids(trace_id, span_id) or (parent_id and len(parent_id) != 8):
+    if len(trace_id) != 16 or len(span_id) != 8 or (parent_id and len(parent_id) != 8):
+        return "invalid_id"
+    if trace_id == NO_TRACE_ID or span_id == NO_SPAN_ID:
         return "invalid_id"
     return None if end_ns else "not_ended"
 

@@ -1,4 +1,4 @@
-"""A trace request whose spans keep their attributes and status as bytes, so that repeats are decoded once."""
+"""Other views of OTLP's messages, in which protobuf's parser does less, or does more in one call."""
 
 from functools import cache
 from typing import Any
@@ -11,14 +11,31 @@ from opentelemetry.proto.trace.v1 import trace_pb2
 
 @cache
 def shallow_request_type() -> Any:
-    *_, trace = files = [
-        descriptor_pb2.FileDescriptorProto.FromString(module.DESCRIPTOR.serialized_pb)
-        for module in (common_pb2, resource_pb2, trace_pb2)
-    ]
-    (span,) = (message for message in trace.message_type if message.name == "Span")
-    for field in span.field:
-        if field.name in ("attributes", "status"):
-            field.type = field.TYPE_BYTES
-            field.ClearField("type_name")
-    # TracesData has the fields of an export request.
-    return message_factory.GetMessages(files, descriptor_pool.DescriptorPool())[f"{trace.package}.TracesData"]
+    """A trace request whose spans keep their attributes and status as bytes, to decode repeats once."""
+    *_, trace = files = _copies(common_pb2, resource_pb2, trace_pb2)
+    for field in _fields(trace, "Span", "attributes", "status"):
+        field.type = field.TYPE_BYTES
+        field.ClearField("type_name")
+    return _message_type(files, "TracesData")  # it has the fields of an export request
+
+
+@cache
+def columns_type() -> Any:
+    """Reads encoded attributes, one after another, as a list of keys and a list of values."""
+    (common,) = files = _copies(common_pb2)
+    for field in _fields(common, "KeyValue", "key", "value"):
+        field.label = field.LABEL_REPEATED
+    return _message_type(files, "KeyValue")
+
+
+def _copies(*modules: Any) -> list[Any]:
+    return [descriptor_pb2.FileDescriptorProto.FromString(each.DESCRIPTOR.serialized_pb) for each in modules]
+
+
+def _fields(file: Any, message_name: str, *names: str) -> list[Any]:
+    (message,) = (each for each in file.message_type if each.name == message_name)
+    return [field for field in message.field if field.name in names]
+
+
+def _message_type(files: list[Any], name: str) -> Any:
+    return message_factory.GetMessages(files, descriptor_pool.DescriptorPool())[f"{files[-1].package}.{name}"]
