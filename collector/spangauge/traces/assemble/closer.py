@@ -8,6 +8,7 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from spangauge.traces.assemble.bystanders import lacks_a_parent
+from spangauge.traces.assemble.callers import around, by_caller, caller_of, final_crashes
 from spangauge.traces.assemble.closing import STEP_GAP_NS, service_of
 from spangauge.traces.assemble.forest import Forest, Tree, as_one_run, forest_of
 from spangauge.traces.assemble.held import Held
@@ -37,6 +38,7 @@ class _Unended(NamedTuple):
     members: list[Held]
     rebuilt: Rebuilt
     timeout: float
+    is_doubtful: bool
 
 
 class Closer:
@@ -129,7 +131,7 @@ class Closer:
 
     def _review_run(self, trace: OpenTrace, tree: Tree, forest: Forest, ahead: Ahead | None) -> float:
         root, arrived_at = tree.top, tree.members[0].received_at
-        if trace.unended and any(closing.lacked(root) for closing in trace.unended):
+        if trace.unended and any(closing.lacked(root) for closing in final_crashes(trace)):
             return self._drop_late(trace, tree)
         if tree.awaits and any(_leads_to(trace, orphan, tree) for orphan in forest.orphans):
             # An agent was already at work here, so this is its inner agent.
@@ -143,8 +145,13 @@ class Closer:
             due_at = min(bound, self._after(max(map(_RECEIVED_AT, tree.members)), self._waits.settle))
         if due_at > self._now:
             return due_at
-        if tree.awaits == root.parent_id != b"" and any(c.surrounds(root) for c in trace.latest_closings()):
-            return self._drop_late(trace, tree)
+        if tree.awaits == root.parent_id != b"" and (closings := around(trace, [tree])):
+            if not all(each.parent_id for each in closings):
+                return self._drop_late(trace, tree)
+            tree.is_taken = True
+            self._recorder.keep_for_parent(trace, tree.members, [tree.awaits])
+            trace.remove(tree.members)
+            return math.inf
 
         members = tree.members
         has_strays = next(forest.strays_in(tree), None) is not None
@@ -226,36 +233,44 @@ class Closer:
 
     def _unended(self, trace: OpenTrace, orphans: list[Tree]) -> list[_Unended]:
         unended = []
-        for trees in self._by_service(trace, orphans):
+        for trees, is_doubtful in self._by_service(trace, orphans):
             members = [held for tree in trees for held in tree.members]
             rebuilt = self._rebuild(trace, members[0].span.parent_id, None, members)
             timeout = self._recorder.silences.timeout(service_of(trees[0].top), rebuilt.run.agent, self._now)
-            unended.append(_Unended(trees, members, rebuilt, timeout))
+            unended.append(_Unended(trees, members, rebuilt, timeout, is_doubtful))
         return unended
 
     def _close_unended(self, trace: OpenTrace, unended: _Unended) -> None:
-        trees, members, rebuilt, _ = unended
+        trees, members, rebuilt, _, is_doubtful = unended
         first, awaits = trees[0].top, sorted({tree.awaits for tree in trees})
         serves_a_caller = rebuilt.run.steps is None and trace.is_under_a_run(first)
-        if rebuilt.shows_agent and not serves_a_caller:
+        if rebuilt.shows_agent and not (serves_a_caller or is_doubtful):
             self._recorder.close(trace, rebuilt.run, first, members, awaits)
         elif not serves_a_caller:
             self._recorder.keep_for_parent(trace, members, awaits)
 
-    def _by_service(self, trace: OpenTrace, orphans: list[Tree]) -> list[list[Tree]]:
-        by_service: dict[str, list[Tree]] = {}
+    def _by_service(self, trace: OpenTrace, orphans: list[Tree]) -> list[tuple[list[Tree], bool]]:
+        """Each group with whether it may be part of a closed run, and so is no crash."""
         by_parent: dict[bytes, list[Tree]] = {}
+        crashes = final_crashes(trace)
         for tree in sorted(orphans, key=lambda tree: (tree.top.start_ns, tree.top.span_id)):
-            top = tree.top
-            if any(each.surrounds(top) for each in trace.latest_closings()) or any(
-                each.goes_on_in(top) for each in trace.unended
-            ):
+            if any(each.goes_on_in(tree.top) for each in crashes):
                 self._drop_late(trace, tree)
-                continue
-            if top.parent_id not in by_parent:
-                by_parent[top.parent_id] = by_service.setdefault(service_of(top), [])
-            by_parent[top.parent_id].append(tree)
-        return list(by_service.values())
+            else:
+                by_parent.setdefault(tree.top.parent_id, []).append(tree)
+        by_service: dict[str, list[list[Tree]]] = {}
+        doubtful = []
+        for trees in by_parent.values():
+            if not (closings := around(trace, trees)):
+                by_service.setdefault(service_of(trees[0].top), []).append(trees)
+            elif all(each.parent_id for each in closings):
+                doubtful.append((trees, True))
+            else:
+                for tree in trees:
+                    self._drop_late(trace, tree)
+        return [
+            (trees, False) for siblings in by_service.values() for trees in by_caller(siblings)
+        ] + doubtful
 
     def _rebuild(
         self, trace: OpenTrace, root_id: bytes, root: Span | None, members: list[Held], is_plain: bool = False
@@ -285,4 +300,5 @@ def _leads_to(trace: OpenTrace, orphan: Tree, run: Tree) -> bool:
         and not orphan.is_taken
         and service_of(top) == service_of(root)
         and not had_runs_before(trace, run.awaits, orphan)
+        and not caller_of([orphan]).is_beside(caller_of([run]))
     )

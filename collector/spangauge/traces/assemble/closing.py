@@ -1,5 +1,6 @@
 """The record of what a run closed. It is stored with the run, and is how late spans are recognised."""
 
+import zlib
 from collections.abc import Iterator
 
 import msgspec
@@ -13,6 +14,10 @@ STEP_GAP_NS = 10 * 10**9
 
 def service_of(span: Span) -> str:
     return str(span.resource.get("service.name", ""))
+
+
+def session_mark(session_id: str | None) -> int:
+    return zlib.crc32(session_id.encode(errors="replace")) if session_id else 0
 
 
 class Closing(msgspec.Struct, array_like=True, gc=False):
@@ -29,13 +34,15 @@ class Closing(msgspec.Struct, array_like=True, gc=False):
     """Only set for a run that is or was provisional."""
     revision: int = 0
     """Rises each time that the run is replaced."""
+    session_mark: int = 0
+    """Tells the conversations of a trace apart. 0 if the run names none."""
 
     def span_ids(self) -> Iterator[bytes]:
         packed = self.packed_span_ids
         return (packed[at : at + SPAN_ID_BYTES] for at in range(0, len(packed), SPAN_ID_BYTES))
 
     def surrounds(self, orphan: Span) -> bool:
-        """Whether a span whose parent never came must have been inside this run."""
+        """Whether a span whose parent never came may have been inside this run."""
         return (
             self.complete
             and self.start_ns <= orphan.start_ns <= self.end_ns

@@ -41,6 +41,9 @@ class Sleepers:
     def all(self) -> Iterator[Provisional]:
         return chain(self._asleep.values(), self.roused, *self.open.values())
 
+    def has_asleep(self, closing: Closing) -> bool:
+        return any(each is closing and part_id in self._asleep for part_id, each in self._unended)
+
     def forget(self, closings: list[Closing], most_runless: int) -> None:
         """Their parts stay in the store. What the indexes held of runs that are long replaced goes too."""
         gone = set(map(id, closings))

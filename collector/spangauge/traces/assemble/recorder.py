@@ -2,7 +2,7 @@
 
 import math
 
-from spangauge.traces.assemble.closing import Closing, service_of
+from spangauge.traces.assemble.closing import Closing, service_of, session_mark
 from spangauge.traces.assemble.held import Held
 from spangauge.traces.assemble.limits import WAS_CUT
 from spangauge.traces.assemble.provisional import Provisional
@@ -51,6 +51,7 @@ class Recorder:
             start_ns=first.start_ns,
             end_ns=first.end_ns if run.complete else max(held.span.end_ns for held in members),
             complete=run.complete,
+            session_mark=session_mark(run.session_id) if first.parent_id else 0,
         )
         earlier = self._take_earlier(trace, members)
         stored = [each.closing for each in earlier if each.closing]

@@ -93,7 +93,10 @@ class Saver:
 
     def keep(self, trace: OpenTrace, kept: Kept, members: list[Held], now: float) -> Part:
         """The spans of a provisional run, with the plain spans above it."""
-        above = [held for held in trace.above(members[0].span) if not held.role]
+        own = {held.span.span_id for held in members}
+        tops = {held.span.parent_id: held.span for held in members if held.span.parent_id not in own}
+        plain = {e.span.span_id: e for top in tops.values() for e in trace.above(top) if not e.role}
+        above = [held for span_id, held in plain.items() if span_id not in own]
         packed = self._packer.pack(_content(trace, members + above, trace.held_logs_of(members)))
         return self._part(trace, now, kept, members + above, packed.body)
 

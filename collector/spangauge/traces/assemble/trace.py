@@ -157,6 +157,9 @@ class OpenTrace:
         self.unended = tuple(each for each in self.unended if id(each) not in gone)
         if isinstance(self.closed_ids, set):
             self.closed_ids.difference_update(*(each.span_ids() for each in closings))
+            # What timed out as one run may have been several, of which some have ended since.
+            if not all(each.complete for each in closings):
+                self.closed_ids.update(*(each.span_ids() for each in self.closings if each.complete))
 
     def latest_closings(self) -> Iterable[Closing]:
         """Enough to place a late span, at a cost that does not grow with a batch job's runs."""

@@ -1,0 +1,50 @@
+"""One agent serves several conversations at once under one span."""
+
+import pytest
+
+from tests.support.spans import span, whole_run
+from tests.traces.assemble.bench import Bench
+
+
+def turn(root, session_id, at, name="helper", parent=9):
+    spans = whole_run(root, parent, at=at, name=name)
+    for each in spans:
+        each.attributes |= {"gen_ai.conversation.id": session_id, "gen_ai.agent.name": name}
+    return spans
+
+
+def outline(bench):
+    return [(run.session_id, run.status, run.steps) for run in bench.runs]
+
+
+def test_a_whole_turn_is_no_part_of_another_users_crash():
+    bench = Bench()
+    bench.at(15, [*turn(10, "ann", 0)[:2], *turn(20, "bob", 4)])
+    bench.at(400)
+    assert outline(bench) == [("ann", "incomplete", 1), ("bob", "ok", 2)]
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+@pytest.mark.parametrize("first", [0, 1])
+def test_slow_turns_stay_apart_and_each_is_completed(first, restarts):
+    turns = [turn(10, "ann", 0), turn(20, "bob", 1)]
+    bench = Bench()
+    bench.at(10, [*turns[0][:2], *turns[1][:2]])
+    bench.at(400)
+    assert outline(bench) == [("ann", "incomplete", 1), ("bob", "incomplete", 1)]
+    bench = bench.restarted(400) if restarts else bench
+    bench.at(410, turns[first][2:])
+    bench.at(3000)
+    assert [status for _, status, _ in outline(bench)] == (
+        ["incomplete", "ok"] if first else ["ok", "incomplete"]
+    )
+    bench.at(3010, [*turns[1 - first][2:], span(9, end=20)])
+    bench.at(3100)
+    assert outline(bench) == [("ann", "ok", 2), ("bob", "ok", 2)]
+
+
+def test_an_inner_agent_with_an_id_of_its_own_crashes_with_its_caller():
+    bench = Bench()
+    bench.at(10, [*turn(10, "ann", 0)[:1], *turn(20, "inner", 3, name="inner", parent=12)[:2]])
+    bench.at(400)
+    assert [run.status for run in bench.runs] == ["incomplete"]
