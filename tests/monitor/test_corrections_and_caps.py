@@ -57,6 +57,18 @@ def test_gauges_and_incidents_follow_a_correction(database, replaced, passed, ra
     assert rig.incidents().count(("helper", None)) == 1
 
 
+@pytest.mark.parametrize(("real", "resolution"), [(1, "corrected"), (4, None)])
+def test_real_crashes_among_slow_runs_are_weighed_alone(database, real, resolution):
+    rig = Rig(database)
+    rig.give([rig.run(True) for _ in range(300)])
+    rig.now += 100
+    rig.replace(rig.give([rig.run(False) for _ in range(10)])[real:], True)
+    [incident] = [each.incident for each in IncidentStore(database).find()]
+    assert incident.resolution == resolution
+    if not resolution:
+        assert (incident.current, incident.worst) == pytest.approx((0.6, 0.6), abs=0.1)
+
+
 @pytest.mark.parametrize("one_offs", [100, 2000])
 def test_a_busy_agent_that_appears_after_one_off_names_is_watched(database, one_offs):
     rig = Rig(database)

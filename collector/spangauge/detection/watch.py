@@ -131,6 +131,8 @@ class Watch(DriftWatch, msgspec.Struct):
         for detector in signal.detectors:
             if (current := detector.current) is not None and (worst := detector.worst) is not None:
                 incident = self.incidents[signal.incident]
+                if (level := signal.corrected_level()) is not None:
+                    current = worst = level
                 incident.current, incident.worst = current, worst
                 return
 

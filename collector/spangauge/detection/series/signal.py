@@ -1,6 +1,7 @@
 """One watched series: its detectors, and the threshold that its traffic calls for."""
 
 import math
+from typing import NamedTuple
 
 import msgspec
 
@@ -13,6 +14,16 @@ MIN_MONTHLY_OBSERVATIONS = 4000
 THRESHOLD_INTERVAL = 32
 MAX_AMENDMENTS = 256
 NOISE_ERRORS = 2.5
+MISLEADING_SHARE = 0.2
+
+
+class _Amended(NamedTuple):
+    """A drop from its start: the runs in it, how far their total fell short, and how much was taken back."""
+
+    baseline: float
+    runs: int
+    shortfall: float
+    undone: float
 
 
 class Signal(msgspec.Struct):
@@ -67,18 +78,35 @@ class Signal(msgspec.Struct):
             pairs = zip(ordered[:half:2], ordered[1:half:2], strict=True)
             self.amendments = [(a[0], a[1] + b[1], a[2] + b[2]) for a, b in pairs] + ordered[half:]
 
-    def dismiss_if_corrected(self) -> bool:
-        """Ends a drop if amendments undo most of it, and what is left is noise or too small to matter."""
+    def _amended(self) -> _Amended | None:
         detector = self.detectors[0]
         baseline, changed_at = detector.baseline, detector.changed_at
         if not self.amendments or baseline is None or changed_at is None:
-            return False
+            return None
         seen, since = detector.since_change(), [each for each in self.amendments if each[0] >= changed_at]
-        runs = max(0, seen.runs + sum(each[1] for each in since))
-        shortfall = baseline * seen.runs - seen.run_total
-        undone = sum(total - baseline * count for _, count, total in since)
-        noise = NOISE_ERRORS * math.sqrt(runs * max(0.0, baseline * (1 - baseline)))
-        if undone <= max(0.0, shortfall / 2) or shortfall - undone > max(detector.min_drop * runs, noise):
+        return _Amended(
+            baseline,
+            runs=max(0, seen.runs + sum(each[1] for each in since)),
+            shortfall=max(0.0, baseline * seen.runs - seen.run_total),
+            undone=sum(total - baseline * count for _, count, total in since),
+        )
+
+    def corrected_level(self) -> float | None:
+        """The mean since a drop began, if amendments undo so much that the detector's levels mislead."""
+        drop = self._amended()
+        if not (drop and drop.runs and drop.undone > drop.shortfall * MISLEADING_SHARE):
+            return None
+        return min(1.0, max(0.0, drop.baseline - (drop.shortfall - drop.undone) / drop.runs))
+
+    def dismiss_if_corrected(self) -> bool:
+        """Ends a drop if amendments undo most of it, and what is left is noise or too small to matter."""
+        if not (drop := self._amended()):
+            return False
+        detector = self.detectors[0]
+        # Even after a perfect record, one failure is no drop.
+        noise = max(1.0, NOISE_ERRORS * math.sqrt(drop.runs * max(0.0, drop.baseline * (1 - drop.baseline))))
+        allowed = max(detector.min_drop * drop.runs, noise)
+        if drop.undone <= drop.shortfall / 2 or drop.shortfall - drop.undone > allowed:
             return False
         detector.dismiss()
         return True
