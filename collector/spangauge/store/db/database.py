@@ -1,8 +1,9 @@
 """What the store asks of a database, and the statements that SQLite and PostgreSQL spell differently."""
 
+import math
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from functools import cache
 from itertools import chain
@@ -21,6 +22,8 @@ T = TypeVar("T")
 
 KEYS_PER_QUERY = 500
 ROWS_PER_INSERT = 32
+FEWEST_ALIKE = 8
+"""Fewer rows than this are not worth a statement of their own."""
 
 _encode_rows = msgspec.json.Encoder(enc_hook=str).encode
 
@@ -88,22 +91,62 @@ def insert_rows(
     columns: tuple[str, ...],
     rows: Sequence[tuple[Any, ...]],
     on_conflict: str = "DO NOTHING",
-) -> None:
-    """Inserts the rows that are new, in order. Going straight to the driver halves the cost of a row.
+) -> int:
+    """Inserts the rows that are new, in order, and counts them. Going straight to the driver halves the cost.
 
     SQLite's driver gives up the GIL for every statement, so one statement takes many rows.
     PostgreSQL gets them all as one JSON value, which is far quicker to send than a parameter for each cell.
     """
+    if not rows:
+        return 0
     if connection.dialect.name == "postgresql":
-        if rows:
-            statement = _insert_from_json(connection.dialect, table, columns, on_conflict)
-            connection.exec_driver_sql(statement, (_encode_rows(with_short_names(table, columns, rows)),))
-        return
+        statement = _insert_from_json(connection.dialect, table, columns, on_conflict)
+        value = _encode_rows(with_short_names(table, columns, rows))
+        return connection.exec_driver_sql(statement, (value,)).rowcount
     whole = len(rows) - len(rows) % ROWS_PER_INSERT
     groups = [tuple(chain(*rows[at : at + ROWS_PER_INSERT])) for at in range(0, whole, ROWS_PER_INSERT)]
-    for count, values in ((ROWS_PER_INSERT, groups), (1, list(rows[whole:]))):
-        if values:
-            connection.exec_driver_sql(_insert_values(table, columns, count, on_conflict), values)
+    return sum(
+        connection.exec_driver_sql(_insert_values(table, columns, count, on_conflict), values).rowcount
+        for count, values in ((ROWS_PER_INSERT, groups), (1, list(rows[whole:])))
+        if values
+    )
+
+
+def insert_alike(
+    connection: sa.Connection,
+    table: sa.Table,
+    columns: tuple[str, ...],
+    groups: Iterable[tuple[Sequence[int], tuple[Any, ...]]],
+) -> None:
+    """Like `insert_rows`. A group has numbers for the first column, and the cells that follow each of them.
+
+    SQLite takes a large group's cells once and repeats them itself, so only each group keeps its order.
+    """
+    fewest = math.inf if connection.dialect.name == "postgresql" else FEWEST_ALIKE
+    rows, shared = [], []
+    for numbers, cells in groups:
+        if len(numbers) >= fewest:
+            shared.append((*cells, _encode_rows(numbers).decode()))
+        else:
+            for number in numbers:
+                rows.append((number, *cells))
+    if shared:
+        source = f"SELECT value{', ?' * (len(columns) - 1)} FROM json_each(?) WHERE true"
+        connection.exec_driver_sql("INSERT OR FAIL " + _into(table, columns, source, "DO NOTHING"), shared)
+    insert_rows(connection, table, columns, rows)
+
+
+def insert_numbered(
+    connection: sa.Connection, table: sa.Table, columns: tuple[str, ...], rows: Sequence[tuple[Any, ...]]
+) -> Sequence[int]:
+    """Like `insert_rows`, and gives the serial keys of the rows that were new, in order."""
+    if connection.dialect.name == "postgresql":
+        (key,) = table.primary_key
+        return sorted(number for (number,) in insert_returning(connection, table, columns, rows, key.name))
+    # With one writer they follow each other. RETURNING would have SQLite copy every row first.
+    count = insert_rows(connection, table, columns, rows)
+    last = connection.exec_driver_sql("SELECT last_insert_rowid()").scalar_one()
+    return range(last + 1 - count, last + 1)
 
 
 def insert_returning(

@@ -1,7 +1,6 @@
 """Works out all that a run's rows need before a transaction begins, since other writers wait for that."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import msgspec
 
@@ -10,12 +9,19 @@ from spangauge.store.incidents.feed import FeedRun, FeedScore
 from spangauge.store.runs.bodies import PackedRun, split_storable
 from spangauge.store.runs.catalogue import entry_cells
 from spangauge.store.runs.record import RunRecord
-from spangauge.store.runs.scores import Provenance, score_cells
+from spangauge.store.runs.scores import Cells, Provenance, score_cells
 from spangauge_scorers import Feedback
 
 UNVERSIONED = Provenance()
 
-Cells = tuple[Any, ...]
+
+class Score(msgspec.Struct, eq=False, gc=False):
+    """Most scores of a batch are the same word for word, and share one of these."""
+
+    name: str
+    cells: Cells
+    """Its row, without `run_seq`."""
+    told: FeedScore | None
 
 
 class Prepared(msgspec.Struct, gc=False):
@@ -23,8 +29,7 @@ class Prepared(msgspec.Struct, gc=False):
     split: PackedRun
     entry: Cells
     """Its `SearchRow`, without `seq`."""
-    scores: list[Cells]
-    """Their rows, without `run_seq`."""
+    scores: list[Score]
     scored: FeedRun
 
 
@@ -38,42 +43,33 @@ def prepare(
         for each, split in zip(records, splits, strict=True)
     ]
     entries = [entry_cells(each.run, each.closed_at) for each in records]
-    scores = _Scores(provenance)
-    cells, verdicts = [], []
-    for each in records:
-        rows, told = scores.of(each.feedback)
-        cells.append(rows)
-        verdicts.append(told)
+    scores = _scores_of(records, provenance)
     fed = [
-        FeedRun.with_verdicts(each.run, each.feedback, each.closed_at, told)
-        for each, told in zip(records, verdicts, strict=True)
+        FeedRun.with_verdicts(each.run, each.feedback, each.closed_at, [s.told for s in own if s.told])
+        for each, own in zip(records, scores, strict=True)
     ]
     for each, scored in zip(records, fed, strict=True):
         scored.wording = wordings.take(each.run, each.closed_at)
-    return list(map(Prepared, records, splits, entries, cells, fed))
+    return list(map(Prepared, records, splits, entries, scores, fed))
 
 
-class _Scores:
-    """Most scores of a batch are the same word for word, and share one row and one entry of the feed."""
-
-    def __init__(self, provenance: Mapping[str, Provenance]) -> None:
-        self._provenance = provenance
-        self._known: dict[Cells, tuple[Cells, FeedScore | None]] = {}
-
-    def of(self, feedback: Sequence[Feedback]) -> tuple[list[Cells], list[FeedScore]]:
-        """Of two scores under one name, the first counts."""
-        rows: dict[str, Cells] = {}
-        verdicts = []
-        for each in feedback:
+def _scores_of(records: Sequence[RunRecord], provenance: Mapping[str, Provenance]) -> list[list[Score]]:
+    """Of two scores of a run under one name, the first counts."""
+    known: dict[Cells, Score] = {}
+    found = []
+    for record in records:
+        own: dict[str, Score] = {}
+        for each in record.feedback:
             key = each.name, each.outcome, each.metadata.get("score"), each.rationale, each.reason, each.kind
-            cells, verdict = self._known.get(key) or self._known.setdefault(key, self._made(each))
-            if cells[0] not in rows:
-                rows[cells[0]] = cells
-                if verdict is not None:
-                    verdicts.append(verdict)
-        return list(rows.values()), verdicts
+            if (score := known.get(key)) is None:
+                score = known[key] = _score(each, provenance.get(each.name, UNVERSIONED))
+            own.setdefault(score.name, score)
+        found.append([*own.values()])
+    return found
 
-    def _made(self, each: Feedback) -> tuple[Cells, FeedScore | None]:
-        provenance = self._provenance.get(each.name, UNVERSIONED)
-        name, outcome, score, *_ = cells = score_cells(each, provenance)
-        return cells, None if score is None else FeedScore(name, score, outcome == "pass", provenance.version)
+
+def _score(each: Feedback, provenance: Provenance) -> Score:
+    cells = score_cells(each, provenance)
+    name, outcome, score = cells[:3]
+    told = None if score is None else FeedScore(name, score, outcome == "pass", provenance.version)
+    return Score(name, cells, told)

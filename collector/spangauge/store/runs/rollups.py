@@ -1,7 +1,7 @@
 """Running totals of runs and scores, kept in the transactions that store them, each in its lane."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from itertools import groupby
 from operator import itemgetter
@@ -11,11 +11,11 @@ import sqlalchemy as sa
 
 from spangauge.base.metrics.labels import OTHER_AGENTS, OVERFLOW, AgentKey, Capped, label_value
 from spangauge.store.db.column_types import shortened
-from spangauge.store.db.database import fetch_at_once, insert_returning, insert_rows
+from spangauge.store.db.database import fetch_at_once, insert_alike, insert_returning, insert_rows
 from spangauge.store.db.schema import run_entries, run_totals, score_totals, score_trends, scores
 from spangauge.store.db.turns import lane_of
 from spangauge.store.runs.catalogue import RUNS_PER_BLOCK, SearchRow, mark_blocks
-from spangauge.store.runs.scores import LATE_COLUMNS, SCORE_COLUMNS, insert_scores
+from spangauge.store.runs.scores import LATE_COLUMNS, SCORE_COLUMNS, Alike, Cells
 
 HOUR_S = 3600
 TREND_WIDTHS_S = (60, 600, HOUR_S)
@@ -25,8 +25,7 @@ MAX_SCORE_NAMES = 200
 """The same limit for scorers, and for reasons."""
 
 _TOTALS = (run_totals, score_totals, score_trends)
-_SEQ, _SCORE = (itemgetter(SCORE_COLUMNS.index(name)) for name in ("run_seq", "score"))
-_WHAT_IS_TOTALLED = itemgetter(*map(SCORE_COLUMNS.index, ("scorer", "outcome", "reason", "chosen", "weight")))
+_CELLS = itemgetter(*range(1, len(SCORE_COLUMNS)))
 
 Key = tuple[Any, ...]
 Place = tuple[AgentKey, int]
@@ -81,7 +80,7 @@ class Rollups:
         unused = ("rationale", "kind", "version", "probability")
         cells = (sa.null() if name in unused else scores.c[name] for name in SCORE_COLUMNS)
         rows = fetch_at_once(connection, sa.select(*cells).where(scores.c.run_seq.in_(hints)))
-        self._add_scores(connection, rows, self.remove_runs(connection, hints), -1)
+        self._add_scores(connection, _grouped(rows), self.remove_runs(connection, hints), -1)
 
     def insert_late_scores(
         self,
@@ -99,27 +98,22 @@ class Rollups:
             (*SCORE_COLUMNS, *LATE_COLUMNS),
         )
         stored = set(map(tuple, insert_returning(connection, scores, columns, rows, "run_seq, scorer")))
-        new = [
-            row[: len(SCORE_COLUMNS)]
-            for row in rows
-            if row[:2] in stored or (row[0], shortened(row[1])) in stored
-        ]
-        self._add_scores(connection, new, self._places(connection, new), 1)
+        new = [row for row in rows if row[:2] in stored or (row[0], shortened(row[1])) in stored]
+        self._add_scores(connection, _grouped(new), self._places(connection, new), 1)
 
     def insert_scores(
-        self, connection: sa.Connection, rows: Sequence[tuple[Any, ...]], places: dict[int, Place]
+        self, connection: sa.Connection, new: Sequence[Alike], places: dict[int, Place]
     ) -> None:
         """Stores and totals the scores of runs that this transaction adds, one to a run and name."""
-        insert_scores(connection, rows)
-        self._add_scores(connection, rows, places, 1)
+        insert_alike(connection, scores, SCORE_COLUMNS, new)
+        self._add_scores(connection, new, places, 1)
 
     def delete_scores(
         self, connection: sa.Connection, which: sa.ColumnElement[bool]
     ) -> Sequence[sa.Row[Any]]:
         """Returns their rows."""
         if rows := connection.execute(scores.delete().where(which).returning(scores)).all():
-            cells = [row[: len(SCORE_COLUMNS)] for row in rows]
-            self._add_scores(connection, cells, self._places(connection, rows), -1)
+            self._add_scores(connection, _grouped(rows), self._places(connection, rows), -1)
         return rows
 
     def _places(self, connection: sa.Connection, score_rows: Sequence[Sequence[Any]]) -> dict[int, Place]:
@@ -128,31 +122,30 @@ class Rollups:
         return {seq: self._place(names, at) for seq, at, *names in found}
 
     def _add_scores(
-        self, connection: sa.Connection, rows: Sequence[Sequence[Any]], places: dict[int, Place], sign: int
+        self, connection: sa.Connection, groups: Iterable[Alike], places: dict[int, Place], sign: int
     ) -> None:
-        """Takes rows of `scores`. A `sign` of -1 takes them out again."""
-        by_place: dict[Place, dict[Key, list[Sequence[Any]]]] = defaultdict(lambda: defaultdict(list))
-        for seq, own in groupby(rows, _SEQ):
-            if place := places.get(seq):
-                kinds = by_place[place]
-                for row in own:
-                    kinds[_WHAT_IS_TOTALLED(row)].append(row)
-        alike: dict[Key, list[Sequence[Any]]]
-        alike = {(place, *kind): found for place, kinds in by_place.items() for kind, found in kinds.items()}
+        """A `sign` of -1 takes them out again."""
+        kinds: dict[Key, tuple[list[int], list[float]]] = defaultdict(lambda: ([], []))
+        for runs, (scorer, outcome, score, _, reason, _, _, chosen, _, weight) in groups:
+            for place, there in groupby(runs, places.get):
+                if place:
+                    seqs, values = kinds[place, scorer, outcome, reason, chosen, weight]
+                    seqs += (more := [*there])
+                    if score is not None:
+                        values += [score] * len(more)
 
         marks: set[tuple[str, str, int]] = set()
         totals: dict[Key, list[Any]] = {}
         trends: dict[Key, list[Any]] = {}
-        for ((key, minute), scorer, outcome, reason, chosen, weight), found in alike.items():
+        for ((key, minute), scorer, outcome, reason, chosen, weight), (seqs, values) in kinds.items():
             scorer = label_value(scorer)
-            seqs = list(map(_SEQ, found))
             marks.update((outcome, scorer, block) for block in {seq // RUNS_PER_BLOCK for seq in seqs})
             scorer = self._scorers.admit(scorer, self._now)
             reason = self._reasons.admit(label_value(reason), self._now)
             last_seq = max(seqs) if sign > 0 else 0
             hour = minute - minute % HOUR_S
-            _accumulate(totals, (*key, hour, scorer, outcome, reason), [sign * len(found)], last_seq)
-            if chosen == "sample" and (values := [each for each in map(_SCORE, found) if each is not None]):
+            _accumulate(totals, (*key, hour, scorer, outcome, reason), [sign * len(seqs)], last_seq)
+            if chosen == "sample" and values:
                 count = sign * len(values)
                 passes = count if outcome == "pass" else 0
                 sums = [count, passes, count * weight, passes * weight, sign * sum(values) * weight]
@@ -195,6 +188,14 @@ def _key(table: sa.Table) -> tuple[str, ...]:
 
 def _is_same_total(table: sa.Table, one: sa.FromClause, other: sa.FromClause) -> sa.ColumnElement[bool]:
     return sa.and_(*(one.c[name] == other.c[name] for name in _key(table)))
+
+
+def _grouped(rows: Iterable[Sequence[Any]]) -> list[Alike]:
+    """Takes rows of `scores`."""
+    runs_with: dict[Cells, list[int]] = defaultdict(list)
+    for row in rows:
+        runs_with[_CELLS(row)].append(row[0])
+    return [(seqs, cells) for cells, seqs in runs_with.items()]
 
 
 def _first_of_each(rows: Sequence[tuple[Any, ...]]) -> list[tuple[Any, ...]]:

@@ -1,7 +1,6 @@
 """A score's row, with what made it and how its run was chosen."""
 
 from collections.abc import Sequence
-from operator import itemgetter
 from typing import Any, Literal, NamedTuple
 
 import msgspec
@@ -17,7 +16,10 @@ THUMB_SCORER = "user_feedback"
 
 LATE_COLUMNS = ("published_at", "conversation_id")
 SCORE_COLUMNS = tuple(column.name for column in scores.columns if column.name not in LATE_COLUMNS)
-_without_empty = itemgetter(*(at for at, name in enumerate(SCORE_COLUMNS) if name not in ("reason", "kind")))
+
+Cells = tuple[Any, ...]
+Alike = tuple[Sequence[int], Cells]
+"""The `seq` of runs that have the very same score, and its row after `run_seq`."""
 
 
 class Provenance(NamedTuple):
@@ -52,7 +54,7 @@ def score_row(run_seq: int, each: Feedback, provenance: Provenance) -> tuple[obj
     return (run_seq, *score_cells(each, provenance))
 
 
-def score_cells(each: Feedback, provenance: Provenance) -> tuple[Any, ...]:
+def score_cells(each: Feedback, provenance: Provenance) -> Cells:
     """The row after `run_seq`."""
     each = storable(each)
     cells = each.name, each.outcome, each.score, each.rationale, each.reason, each.kind
@@ -60,8 +62,4 @@ def score_cells(each: Feedback, provenance: Provenance) -> tuple[Any, ...]:
 
 
 def insert_scores(connection: sa.Connection, rows: Sequence[tuple[object, ...]]) -> None:
-    # Most have neither reason nor kind, and SQLite's driver takes long over each None.
-    plain = [_without_empty(row) for row in rows if row[5] is None and row[6] is None]
-    insert_rows(connection, scores, _without_empty(SCORE_COLUMNS), plain)
-    others = [row for row in rows if row[5] is not None or row[6] is not None]
-    insert_rows(connection, scores, SCORE_COLUMNS, others)
+    insert_rows(connection, scores, SCORE_COLUMNS, rows)

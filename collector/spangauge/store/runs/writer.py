@@ -1,5 +1,6 @@
 """Stores closed runs with their scores, each exactly once."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from typing import NamedTuple
@@ -9,14 +10,14 @@ import sqlalchemy as sa
 from msgspec.structs import replace
 
 from spangauge.detection.text.wording import WordingSampler
-from spangauge.store.db.database import Database, insert_returning, insert_rows
+from spangauge.store.db.database import Database, insert_alike, insert_numbered
 from spangauge.store.db.errors import typed_errors
 from spangauge.store.db.schema import runs, ungrouped_runs
 from spangauge.store.incidents import feed
 from spangauge.store.runs.bodies import store_pieces
 from spangauge.store.runs.catalogue import SearchRow, add_entries, filed_at
 from spangauge.store.runs.later_turns import cut_arriving, note_deleted
-from spangauge.store.runs.preparing import Prepared, prepare
+from spangauge.store.runs.preparing import Prepared, Score, prepare
 from spangauge.store.runs.record import RunRecord
 from spangauge.store.runs.replacing import (
     Stored,
@@ -113,7 +114,7 @@ class RunWriter:
             new = self._without_deleted(connection, new)
         by_seq = self._insert(connection, new)
         changed = [*(old.seq for taken in replaced.values() for old in taken), *by_seq]
-        insert_rows(connection, ungrouped_runs, ("run_seq",), [(seq,) for seq in changed])
+        insert_alike(connection, ungrouped_runs, ("run_seq",), [(changed, ())])
         retracted = [each for taken in replaced.values() for old in taken for each in old.retractions()]
         feed.publish(connection, [*retracted, *(each.scored for each in new)])
         if heir_ids:
@@ -150,18 +151,21 @@ class RunWriter:
         records = [each.record for each in new]
         bodies = store_pieces(connection, [each.split for each in new])
         rows = list(map(_run_row, records, bodies))
-        seq_by_id = dict(insert_returning(connection, runs, RUN_COLUMNS, rows, "id, seq"))
-        if len(seq_by_id) < len(rows):
+        seqs = insert_numbered(connection, runs, RUN_COLUMNS, rows)
+        if len(seqs) < len(rows):
             raise _Overtaken
-        by_seq = {seq_by_id[record.run.id]: record for record in records}
+        by_seq = dict(zip(seqs, records, strict=True))
         entries = [SearchRow(seq, *each.entry) for seq, each in zip(by_seq, new, strict=True)]
         add_entries(connection, entries)
         self._rollups.advance(max((record.closed_at for record in records), default=0.0))
         places = self._rollups.add_runs(connection, entries, [record.run.content_hint for record in records])
-        score_rows = [
-            head + cells for head, each in zip(zip(by_seq), new, strict=True) for cells in each.scores
-        ]
-        self._rollups.insert_scores(connection, score_rows, places)
+        runs_with: dict[Score, list[int]] = defaultdict(list)
+        for seq, each in zip(by_seq, new, strict=True):
+            for score in each.scores:
+                runs_with[score].append(seq)
+        self._rollups.insert_scores(
+            connection, [(own, each.cells) for each, own in runs_with.items()], places
+        )
         return by_seq
 
 
