@@ -79,5 +79,5 @@ def test_a_busy_tool_displaces_one_off_names():
     counters = RunCounters(1000)
     names = [*map(str, range(2000)), *["search"] * 50]
     counters.count((Run(tool_calls=[ToolCall(name=name, failed=False)]), []) for name in names)
-    assert series(counters, "spangauge_tool_calls_total", "tool", "status")["search", "ok"] == 48
-    assert series(counters, "spangauge_label_overflows_total", "label")["tool",] == 1902
+    assert series(counters, "spangauge_tool_calls_total", "tool", "status")["search", "ok"] == 50
+    assert series(counters, "spangauge_label_overflows_total", "label")["tool",] == 1900

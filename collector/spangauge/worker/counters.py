@@ -6,7 +6,6 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
-from operator import attrgetter
 from typing import get_args
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
@@ -28,7 +27,6 @@ Labels = tuple[str, ...]
 MAX_VERSIONS, MAX_TOOLS, MAX_MODELS = 4, 100, 20
 """For each agent. A version has some forty series, and a tool two."""
 RETIRED_VERSION_S = 600.0
-_AS_COUNTED = attrgetter("name", "outcome", "reason")
 
 # For each counter: its help, its own labels, and the values of the last one that start at zero, so that
 # the first failure shows up in rate().
@@ -57,40 +55,66 @@ class _AgentCounts:
         self.counts: dict[str, dict[Labels, float]] = {name: defaultdict(int) for name in FAMILIES}
         self.usage = UsageCounts()
         self.content_hint: str | None = None
-        self.was_warned = False
+        self._was_warned = False
 
-    def add(self, run: Run, now: float) -> str:
-        """Returns the label of the run's version."""
-        version = self.label("version", run.version, now)
-        self.counts["runs"][version, run.status] += 1
-        self.usage.add(run)
-        for model, dollars in run.cost_by_model.items():
-            self.counts["cost_usd"][(self.label("model", model, now),)] += dollars
-        if run.cost_usd is None:
-            for model in run.usage_by_model.keys() - run.cost_by_model.keys():
-                self.counts["runs_unpriced"][(self.label("model", model, now),)] += 1
-        for call in run.all_tool_calls():
-            if call.failed is not None:
-                tool = self.label("tool", call.name, now)
-                self.counts["tool_calls"][tool, "error" if call.failed else "ok"] += 1
-        return version
+    def add(self, version: str | None, runs: Sequence[Run], feedback: Iterable[Feedback], now: float) -> None:
+        """Takes runs of one version. They are tallied first, since most of them name the same things."""
+        statuses: dict[str, int] = defaultdict(int)
+        calls: dict[tuple[str, bool], int] = defaultdict(int)
+        costs: dict[str, list[float]] = defaultdict(list)
+        unpriced: dict[str, int] = defaultdict(int)
+        for run in runs:
+            statuses[run.status] += 1
+            for model, dollars in run.cost_by_model.items():
+                costs[model].append(dollars)
+            if run.cost_usd is None:
+                for model in run.usage_by_model.keys() - run.cost_by_model.keys():
+                    unpriced[model] += 1
+            for call in run.all_tool_calls():
+                if call.failed is not None:
+                    calls[call.name, call.failed] += 1
+
+        version = self.label("version", version, now, len(runs))
+        for status, count in statuses.items():
+            self.counts["runs"][version, status] += count
+        for model, amounts in costs.items():
+            self.counts["cost_usd"][(self.label("model", model, now, len(amounts)),)] += sum(amounts)
+        for model, count in unpriced.items():
+            self.counts["runs_unpriced"][(self.label("model", model, now, count),)] += count
+        for (name, failed), count in calls.items():
+            self.counts["tool_calls"][self.label("tool", name, now, count), "error" if failed else "ok"] += (
+                count
+            )
+        self.usage.add(runs)
+        self.add_scores(version, feedback)
 
     def add_scores(self, version: str, feedback: Iterable[Feedback]) -> None:
-        for (name, outcome, reason), count in Counter(map(_AS_COUNTED, feedback)).items():
+        for (name, outcome, reason), count in Counter(
+            [(f.name, f.outcome, f.reason) for f in feedback]
+        ).items():
             self.counts["scores"][version, name, outcome] += count
             if outcome in ("skipped", "error"):
                 family = "scores_skipped" if outcome == "skipped" else "score_errors"
                 self.counts[family][name, reason or "unknown"] += count
 
-    def label(self, name: str, text: str | None, now: float) -> str:
-        if self._places[name].admit(value := label_value(text), now):
-            return value
-        self._overflows[name] += 1
-        return OVERFLOW
+    def note_content(self, name: str, runs: Iterable[Run]) -> None:
+        for run in runs:
+            if run.content_hint or run.input is not None:
+                self.content_hint = run.content_hint
+            if run.content_hint and not self._was_warned:
+                self._was_warned = True
+                log.warning(
+                    "Agent %r exports no content, so its input, answer, arguments and results cannot "
+                    "be scored. To turn content on, set this in the agent's environment: %s",
+                    name,
+                    run.content_hint,
+                )
 
-    def still_placed(self, version: str) -> str:
-        """A later run of the batch may have taken the version's place."""
-        return version if version in self._places["version"].placed else OVERFLOW
+    def label(self, name: str, text: str | None, now: float, uses: int = 1) -> str:
+        if self._places[name].admit(value := label_value(text), now, uses):
+            return value
+        self._overflows[name] += uses
+        return OVERFLOW
 
     def expire(self, now: float) -> None:
         for places in self._places.values():
@@ -114,23 +138,16 @@ class RunCounters(Collector):
 
     def count(self, stored: Iterable[tuple[Run, Sequence[Feedback]]]) -> None:
         now = self._clock()
-        scores: dict[tuple[_AgentCounts, str], list[Feedback]] = defaultdict(list)
+        groups: dict[tuple[str | None, ...], tuple[list[Run], list[Feedback]]] = defaultdict(lambda: ([], []))
+        for run, feedback in stored:
+            runs, scores = groups[run.service_name, run.environment, run.agent, run.version]
+            runs.append(run)
+            scores += feedback
         with self._lock:
-            for run, feedback in stored:
-                key, agent = self._agent((run.service_name, run.environment, run.agent), now)
-                scores[agent, agent.add(run, now)] += feedback
-                if run.content_hint or run.input is not None:
-                    agent.content_hint = run.content_hint
-                if run.content_hint and not agent.was_warned:
-                    agent.was_warned = True
-                    log.warning(
-                        "Agent %r exports no content, so its input, answer, arguments and results cannot "
-                        "be scored. To turn content on, set this in the agent's environment: %s",
-                        key.agent,
-                        run.content_hint,
-                    )
-            for (agent, version), alike in scores.items():
-                agent.add_scores(agent.still_placed(version), alike)
+            for names, (runs, scores) in groups.items():
+                key, agent = self._agent(names[:3], now, len(runs))
+                agent.add(names[3], runs, scores, now)
+                agent.note_content(key.agent, runs)
 
     def count_late(self, run: Run, feedback: Sequence[Feedback], *, is_uniform: bool) -> None:
         now = self._clock()
@@ -149,10 +166,12 @@ class RunCounters(Collector):
                 _, agent = self._agent((each.service_name, each.environment, each.agent), now)
                 agent.counts["runs_omitted"][each.scorer, each.reason] += runs
 
-    def _agent(self, names: tuple[str | None, ...], now: float) -> tuple[AgentKey, _AgentCounts]:
-        if not self._admitted.admit(key := AgentKey.of(*names), now):
+    def _agent(
+        self, names: tuple[str | None, ...], now: float, uses: int = 1
+    ) -> tuple[AgentKey, _AgentCounts]:
+        if not self._admitted.admit(key := AgentKey.of(*names), now, uses):
             key = OTHER_AGENTS
-            self._overflows["agent"] += 1
+            self._overflows["agent"] += uses
         if (agent := self._agents.get(key)) is None:
             agent = self._agents[key] = _AgentCounts(self._limit, self._overflows)
         agent.used_at = now

@@ -1,8 +1,8 @@
 """How long one agent's runs take, how many tokens they use, and what they cost."""
 
 from bisect import bisect_left
-from collections import Counter
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from itertools import accumulate
 
 from prometheus_client.core import HistogramMetricFamily, Metric, SummaryMetricFamily
@@ -20,20 +20,23 @@ class UsageCounts:
     def __init__(self) -> None:
         self.runs_by_duration = [0] * len(DURATION_BUCKETS_S)
         self.seconds = 0.0
-        self.tokens: Counter[str] = Counter()
-        self.runs_with_tokens: Counter[str] = Counter()
+        self.tokens: dict[str, int] = defaultdict(int)
+        self.runs_with_tokens: dict[str, int] = defaultdict(int)
         self.dollars, self.runs_with_cost = 0.0, 0
 
-    def add(self, run: Run) -> None:
-        if (seconds := MEASURES["latency"].of(run)) is not None:
-            self.runs_by_duration[bisect_left(DURATION_BUCKETS_S, seconds)] += 1
-            self.seconds += seconds
-        if (dollars := MEASURES["cost"].of(run)) is not None:
-            self.dollars += dollars
-            self.runs_with_cost += 1
-        for direction, tokens in tokens_by_direction(run).items():
-            self.tokens[direction] += tokens
-            self.runs_with_tokens[direction] += 1
+    def add(self, runs: Sequence[Run]) -> None:
+        for seconds in map(MEASURES["latency"].of, runs):
+            if seconds is not None:
+                self.runs_by_duration[bisect_left(DURATION_BUCKETS_S, seconds)] += 1
+                self.seconds += seconds
+        for dollars in map(MEASURES["cost"].of, runs):
+            if dollars is not None:
+                self.dollars += dollars
+                self.runs_with_cost += 1
+        for counts in map(tokens_by_direction, runs):
+            for direction, tokens in counts.items():
+                self.tokens[direction] += tokens
+                self.runs_with_tokens[direction] += 1
 
 
 def usage_families(agents: Mapping[AgentKey, UsageCounts]) -> list[Metric]:
