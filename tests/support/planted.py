@@ -12,6 +12,8 @@ from tempfile import TemporaryDirectory
 import zstandard
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
+from spangauge.store.db.compression import DICTIONARY
+
 TOKEN = "ghp_" + "q7Zr4Kd9Xw2Lm8Vb3Nc6Ty1Hs5Jf0Pg4Ue7A"
 EMAIL = "ines.okafor@example.org"
 PHONE = "+44 20 7946 0958"
@@ -68,6 +70,6 @@ def found_in(directory, *values):
         for frame in _ZSTD_FRAME.finditer(blob):
             with suppress(zstandard.ZstdError):
                 rest = blob[frame.start() : frame.start() + 2**16]
-                blobs.append(zstandard.ZstdDecompressor().decompressobj().decompress(rest))
+                blobs.append(zstandard.ZstdDecompressor(DICTIONARY).decompressobj().decompress(rest))
     everything = b"\n".join(blobs).lower()
     return [value for value in values if value.lower().encode() in everything]

@@ -13,7 +13,7 @@ import msgspec
 import sqlalchemy as sa
 
 from spangauge.base.text import loads
-from spangauge.store.db.compression import compress, decompress
+from spangauge.store.db.compression import compress_body, decompress
 from spangauge.store.db.database import chunks
 from spangauge.store.db.schema import kept_entries, kept_runs, runs
 from spangauge.store.runs.history import turns_of
@@ -21,6 +21,7 @@ from spangauge.store.runs.pieces import add_pieces, count_uses, read_pieces, rel
 from spangauge_scorers import Run
 from spangauge_scorers.core.memo import Memo
 from spangauge_scorers.core.run import Message, ToolCall, ToolDeclaration, Usage
+from spangauge_scorers.core.toolset import once_per_toolset
 
 P = TypeVar("P")
 
@@ -130,7 +131,7 @@ def _split(run: Run) -> PackedRun:
     if run.instructions and len(run.instructions) >= SHORTEST_SHARED_TEXT:
         shared.instructions, own.instructions = _INSTRUCTIONS[run.instructions], None
     if run.tools:
-        shared.tools, own.tools = [_encode(run.tools)], None
+        shared.tools, own.tools = [_encode_tools(run.tools)], None
     if history := run.history:
         shared.history, own.history = list(map(_encode, turns_of(history))), None
     if run.context:
@@ -151,6 +152,7 @@ def _passages(text: str) -> list[bytes]:
 
 
 _INSTRUCTIONS = Memo(_passages, max_keys=1024, max_length=2**20)
+_encode_tools = once_per_toolset(_encode)
 
 
 def store_pieces(connection: sa.Connection, splits: Sequence[PackedRun]) -> list[bytes]:
@@ -158,12 +160,13 @@ def store_pieces(connection: sa.Connection, splits: Sequence[PackedRun]) -> list
     ids = add_pieces(connection, Counter(chain.from_iterable(each.shared.pieces() for each in splits)))
     bodies, id_of = [], ids.__getitem__
     for _, own, shared in splits:
-        named = _Shared(
-            [*map(id_of, shared.instructions)], [*map(id_of, shared.tools)], [*map(id_of, shared.history)]
+        named = (
+            [*map(id_of, shared.instructions)],
+            [*map(id_of, shared.tools)],
+            [*map(id_of, shared.history)],
+            shared.context and {at: [*map(id_of, text)] for at, text in shared.context.items()},
         )
-        for at, text in shared.context.items():
-            named.context[at] = [*map(id_of, text)]
-        bodies.append(compress(b"[%b,%b]" % (_encode(named), own)))
+        bodies.append(compress_body(b"[%b,%b]" % (_encode(named), own)))
     return bodies
 
 

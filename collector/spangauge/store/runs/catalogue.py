@@ -5,6 +5,8 @@ entry for every run, and a search skips the blocks that lack one of its names.
 """
 
 from collections.abc import Iterable, Sequence
+from functools import cache
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -24,6 +26,7 @@ RUNS_PER_BLOCK = 256
 LAST_MOMENT = 6e11
 """Later than any run."""
 NAME_FACETS = ("service_name", "environment", "agent", "version", "status", "model")
+_NAME = attrgetter("name")
 
 
 class SearchRow(NamedTuple):
@@ -45,27 +48,44 @@ class SearchRow(NamedTuple):
 
     @classmethod
     def of(cls, seq: int, run: Run, closed_at: float) -> "SearchRow":
-        return cls(seq, *entry_cells(run, closed_at))
+        return cls(seq, *entry_cells([(run, closed_at)])[0])
 
 
-def entry_cells(run: Run, closed_at: float) -> tuple[Any, ...]:
-    """A `SearchRow` without its `seq`."""
-    tools = {tool_label(call.name) for call in run.all_tool_calls()}
-    lines = [attribute_line(*each) for each in run.attributes.items() if each[1]]
-    if run.instructions:
-        lines.append(instructions_line(instruction_hash(run.instructions)))
-    return (
-        *AgentKey.of(run.service_name, run.environment, run.agent),
-        label_value(run.version),
-        run.status,
-        filed_at(run, closed_at),
-        _lines(tools),
-        searchable_text(run),
-        label_value(clean(run.model or "")),
-        _lines(lines),
-        run.duration_s,
-        run.cost_usd,
-    )
+def entry_cells(closed: Iterable[tuple[Run, float]]) -> list[tuple[Any, ...]]:
+    """Takes runs with the time of their closing. Gives each one's `SearchRow` without its `seq`."""
+    # The runs of a batch have few different names.
+    key_of, model_of = cache(AgentKey.of), cache(_model_label)
+    tools_of, attributes_of = cache(_tool_lines), cache(_attribute_lines)
+    return [
+        (
+            *key_of(run.service_name, run.environment, run.agent),
+            label_value(run.version),
+            run.status,
+            filed_at(run, closed_at),
+            tools_of(*map(_NAME, run.all_tool_calls())),
+            searchable_text(run),
+            model_of(run.model),
+            attributes_of(run.instructions, *run.attributes.items()),
+            run.duration_s,
+            run.cost_usd,
+        )
+        for run, closed_at in closed
+    ]
+
+
+def _model_label(model: str | None) -> str:
+    return label_value(clean(model or ""))
+
+
+def _tool_lines(*names: str) -> str:
+    return _lines(set(map(tool_label, names)))
+
+
+def _attribute_lines(instructions: str | None, *attributes: tuple[str, str]) -> str:
+    lines = [attribute_line(name, value) for name, value in attributes if value]
+    if instructions:
+        lines.append(instructions_line(instruction_hash(instructions)))
+    return _lines(lines)
 
 
 def start_of(run: Run, default: float = 0.0) -> float:

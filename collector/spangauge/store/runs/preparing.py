@@ -42,7 +42,7 @@ def prepare(
         each if split.run is each.run else each._replace(run=split.run)
         for each, split in zip(records, splits, strict=True)
     ]
-    entries = [entry_cells(each.run, each.closed_at) for each in records]
+    entries = entry_cells((each.run, each.closed_at) for each in records)
     scores = _scores_of(records, provenance)
     fed = [
         FeedRun.with_verdicts(each.run, each.feedback, each.closed_at, [s.told for s in own if s.told])

@@ -53,13 +53,18 @@ class Rollups:
         self, connection: sa.Connection, entries: Sequence[SearchRow], hints: Sequence[str | None]
     ) -> dict[int, Place]:
         """Takes entries in the order of `seq`, each with its content hint. Returns places by `seq`."""
-        places = {}
+        places: dict[int, Place] = {}
         totals: dict[Key, list[Any]] = defaultdict(lambda: [0, 0.0, 0])
+        alike: dict[Key, list[SearchRow]] = defaultdict(list)
         for entry, hint in zip(entries, hints, strict=True):
-            key, minute = places[entry.seq] = self._place(entry[1:4], entry.at)
-            version = self._versions.admit(entry.version, self._now)
-            total = totals[*key, minute - minute % HOUR_S, version, entry.status, hint or ""]
-            total[:] = total[0] + 1, max(total[1], entry.at), entry.seq
+            alike[entry[1:6], entry.at // 60, hint].append(entry)
+        for ((*names, version, status), _, hint), found in alike.items():
+            last_at = max(each.at for each in found)
+            key, minute = place = self._place(names, last_at)
+            places |= dict.fromkeys([each.seq for each in found], place)
+            version = self._versions.admit(version, self._now)
+            total = totals[*key, minute - minute % HOUR_S, version, status, hint or ""]
+            total[:] = total[0] + len(found), max(total[1], last_at), max(total[2], found[-1].seq)
         _add_to(connection, run_totals, totals)
         return places
 

@@ -27,10 +27,16 @@ def searchable_text(run: Run) -> str:
     values.append(run.error_message)
     values = list(filter(None, values))
     details = [each if isinstance(each, str) else _encode(each).decode() for each in values]
-    share = _fair_share(list(map(len, details)))
+    if len(together := "".join(details)) > SEARCHED_TOOL_CHARACTERS or "\\" in together:
+        share = _fair_share(list(map(len, details)))
+        details = [
+            text[:share] if text is value or "\\" not in text else _as_typed(text[:share])
+            for value, text in zip(values, details, strict=True)
+        ]
     parts = [each[:SEARCHED_CHARACTERS] for each in (run.input, run.output) if each]
-    for value, text in zip(values, details, strict=True):
-        parts.append(text[:share] if text is value or "\\" not in text else _as_typed(text[:share]))
+    parts += details
+    if (whole := "".join(parts)).isascii() and "\0" not in whole:
+        return "\n".join(map(" ".join, map(str.split, parts))).lower()  # what `fold` does to plain text
     return "\n".join(map(fold, parts))
 
 
