@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import NamedTuple
+from functools import cache
+from operator import attrgetter
 
 import msgspec
 import sqlalchemy as sa
@@ -15,7 +16,7 @@ CANDIDATES = 100
 """Of the stored turns that ended on the same words, only the latest are looked at."""
 
 
-class UngroupedTurn(NamedTuple):
+class UngroupedTurn(msgspec.Struct, array_like=True, gc=False):
     seq: int
     run_id: str
     service_name: str | None
@@ -23,13 +24,13 @@ class UngroupedTurn(NamedTuple):
     session_id: str | None
     agent: str
     at: float
-    is_live: bool
-    links: Links
-    home: str | None
+    is_live: bool = True
+    links: Links = Links()
+    home: str | None = None
     """The conversation of the provisional run that it replaces, if they say the same."""
 
 
-class _Row(msgspec.Struct):
+class _Row(msgspec.Struct, gc=False):
     """Of `conversations`."""
 
     seq: int
@@ -46,7 +47,7 @@ class _Row(msgspec.Struct):
     closings: int = 0
 
 
-class _Turn(NamedTuple):
+class _Turn(msgspec.Struct, gc=False):
     """Of `conversation_turns`."""
 
     run_seq: int
@@ -62,7 +63,7 @@ _ENDING_IN = (
     _JOINED.where(_turn.said == sa.bindparam("said")).order_by(_turn.run_seq.desc()).limit(CANDIDATES)
 )
 _WITH_IDS = conversations.select().where(conversations.c.id.in_(sa.bindparam("ids", expanding=True)))
-_COLUMNS = _Row.__struct_fields__
+_COLUMNS, _TURN_COLUMNS = _Row.__struct_fields__, _Turn.__struct_fields__
 _RENEW = "(seq) DO UPDATE SET " + ", ".join(f"{name} = excluded.{name}" for name in _COLUMNS[5:])
 
 
@@ -79,9 +80,9 @@ class Batch:
         self._by_id: dict[str, _Row] = {}
         self._by_said: dict[bytes | None, list[_Turn]] = defaultdict(list)
         self._by_follows: dict[bytes | None, list[_Turn]] = defaultdict(list)
-        self._ids = {each.seq: _id_of(each) for each in arrivals}
+        self._ids = _ids_of(arrivals)
         self._read(arrivals)
-        for each in sorted(arrivals, key=lambda each: (each.at, each.seq)):
+        for each in sorted(arrivals, key=attrgetter("at", "seq")):
             self._place(each)
 
     def write(self) -> list[int]:
@@ -95,8 +96,13 @@ class Batch:
         kept = sorted(self._changed - self._merged_into.keys())
         rows = [msgspec.structs.astuple(self._rows[seq]) for seq in kept]
         insert_rows(connection, conversations, _COLUMNS, rows, _RENEW)
-        turns = [(seq, self._current(of).seq, *rest) for seq, of, *rest in self._new_turns]
-        insert_rows(connection, conversation_turns, _Turn._fields, turns)
+        for turn in self._new_turns if self._merged_into else ():
+            turn.conversation_seq = self._current(turn.conversation_seq).seq
+        # Most turns have no links, and an empty cell is the dearest to hand to SQLite.
+        plain = [(e.run_seq, e.conversation_seq, e.at) for e in self._new_turns if not e.said]
+        insert_rows(connection, conversation_turns, _TURN_COLUMNS[:3], plain)
+        linked = [msgspec.structs.astuple(each) for each in self._new_turns if each.said]
+        insert_rows(connection, conversation_turns, _TURN_COLUMNS, linked)
         return [self._ended_in[seq] for seq in self._changed if seq in self._ended_in]
 
     def _read(self, arrivals: Sequence[UngroupedTurn]) -> None:
@@ -112,8 +118,8 @@ class Batch:
             early = execute(_JOINED.where(_turn.follows.in_(endings))).all()
             found += [(self._by_follows, row.follows, row) for row in early]
         for index, key, row in found:
-            index[key].append(_Turn(*row[: len(_Turn._fields)]))
-            self._hold(_Row(*row[len(_Turn._fields) :]))
+            index[key].append(_Turn(*row[: len(_TURN_COLUMNS)]))
+            self._hold(_Row(*row[len(_TURN_COLUMNS) :]))
 
     def _hold(self, row: _Row) -> _Row:
         self._ended_in.setdefault(row.seq, row.last_seq)
@@ -162,14 +168,20 @@ class Batch:
 
     def _add(self, row: _Row, more: _Row) -> None:
         row.turns += more.turns
-        row.started_at = min(row.started_at, more.started_at)
+        if more.started_at < row.started_at:
+            row.started_at = more.started_at
         if (more.last_at, more.last_seq) > (row.last_at, row.last_seq):
             row.last_at, row.last_seq, row.agent = more.last_at, more.last_seq, more.agent
         row.heard_at = row.heard_at if more.heard_at is None else self._now
         self._changed.add(row.seq)
 
 
-def _id_of(run: UngroupedTurn) -> str:
-    if run.session_id:
-        return id_of_session(run.service_name, run.environment, run.session_id)
-    return run.home or id_of_opening(run.run_id)
+def _ids_of(runs: Sequence[UngroupedTurn]) -> dict[int, str]:
+    """The id that each run's conversation has, unless its history leads to another."""
+    of_session = cache(id_of_session)
+    return {
+        run.seq: of_session(run.service_name, run.environment, run.session_id)
+        if run.session_id
+        else run.home or id_of_opening(run.run_id)
+        for run in runs
+    }

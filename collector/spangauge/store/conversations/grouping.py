@@ -1,15 +1,14 @@
 """Puts stored runs into their conversations, apart from the transactions that store them."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
 
 import msgspec
 import sqlalchemy as sa
 
 from spangauge.store.conversations.batch import Batch, UngroupedTurn
 from spangauge.store.conversations.changes import remove_turns, withdraw_scores
-from spangauge.store.conversations.keys import Links, links_of
-from spangauge.store.db.database import Database, at_once
+from spangauge.store.conversations.keys import links_of
+from spangauge.store.db.database import Among, Database, at_once
 from spangauge.store.db.schema import conversation_turns, conversations, run_entries, runs, ungrouped_runs
 from spangauge.store.db.turns import try_turn
 from spangauge.store.runs.bodies import runs_by_seq
@@ -19,21 +18,22 @@ RUNS_PER_STEP = 1000
 BODIES_PER_READ = 50
 
 
-class _Waiting(NamedTuple):
+class _Waiting(msgspec.Struct, array_like=True, gc=False):
     id: int
     run_seq: int
     is_live: bool | int
 
 
 _OLDEST = at_once(ungrouped_runs.select().order_by(ungrouped_runs.c.id).limit(RUNS_PER_STEP))
-_KEYS: sa.BindParameter[Any] = sa.bindparam("keys", expanding=True)
-_CLAIM = ungrouped_runs.delete().where(ungrouped_runs.c.id.in_(_KEYS)).returning(ungrouped_runs.c.run_seq)
+_KEYS = sa.bindparam("keys", type_=sa.Text)
+_CLAIM = ungrouped_runs.delete().where(Among(ungrouped_runs.c.id, _KEYS)).returning(ungrouped_runs.c.run_seq)
 _NAMED = at_once(
     sa.select(*runs.c["seq", "id", "service_name", "environment", "session_id"])
     .add_columns(*run_entries.c["agent", "at"])
-    .where(run_entries.c.seq == runs.c.seq, runs.c.seq.in_(_KEYS))
+    .where(run_entries.c.seq == runs.c.seq, Among(runs.c.seq, _KEYS))
 )
 _decode_waiting = msgspec.json.Decoder(list[_Waiting]).decode
+_decode_named = msgspec.json.Decoder(list[UngroupedTurn]).decode
 
 
 class Grouping:
@@ -54,11 +54,12 @@ class Grouping:
             if not try_turn(connection, "conversations"):
                 return False
             # Missing rows were grouped by another process, or their runs were deleted.
-            claimed = set(connection.scalars(_CLAIM, {"keys": [each.id for each in waiting]}).all())
+            claimed = set(connection.scalars(_CLAIM, _keys([each.id for each in waiting])).all())
             self._rollups.advance(now)
             if replaced := claimed - {each.seq for each in arrivals}:
                 homes = _homes(connection, replaced)
-                arrivals = [each._replace(home=homes.get(each.links.said)) for each in arrivals]
+                for each in arrivals:
+                    each.home = homes.get(each.links.said)
                 self._remove(connection, replaced, now)
             batch = Batch(connection, [each for each in arrivals if each.seq in claimed], now)
             withdraw_scores(connection, self._rollups, batch.write())
@@ -86,11 +87,16 @@ def _homes(connection: sa.Connection, seqs: Iterable[int]) -> dict[bytes | None,
 def _arrivals(connection: sa.Connection, waiting: Sequence[_Waiting]) -> list[UngroupedTurn]:
     """Only a run with no conversation id has to be unpacked."""
     is_live = {each.run_seq: bool(each.is_live) for each in waiting}
-    rows = msgspec.json.decode(connection.execute(_NAMED, {"keys": list(is_live)}).scalar_one())
-    nameless = [seq for seq, _, _, _, session_id, _, _ in rows if not session_id]
-    links: dict[int, Links] = {}
-    no_links = Links()
+    arrivals = _decode_named(connection.execute(_NAMED, _keys(list(is_live))).scalar_one())
+    for each in arrivals:
+        each.is_live = is_live[each.seq]
+    nameless = [each for each in arrivals if not each.session_id]
     for at in range(0, len(nameless), BODIES_PER_READ):
-        found = runs_by_seq(connection, nameless[at : at + BODIES_PER_READ])
-        links |= {seq: links_of(run) for seq, run in found.items()}
-    return [UngroupedTurn._make((*row, is_live[row[0]], links.get(row[0], no_links), None)) for row in rows]
+        by_seq = {each.seq: each for each in nameless[at : at + BODIES_PER_READ]}
+        for seq, run in runs_by_seq(connection, by_seq).items():
+            by_seq[seq].links = links_of(run)
+    return arrivals
+
+
+def _keys(numbers: list[int]) -> dict[str, str]:
+    return {"keys": msgspec.json.encode(numbers).decode()}
