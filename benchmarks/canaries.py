@@ -8,7 +8,7 @@ from typing import NamedTuple
 from spangauge.detection.behaviour.behaviour import Conduct
 from spangauge.detection.canaries.canaries import Canaries
 from spangauge.detection.incidents.ledger import Ledger
-from spangauge.detection.watcher import Sensitivity, WatchedTurn
+from spangauge.detection.watcher import Scoresheet, Sensitivity, WatchedTurn
 from spangauge.store.incidents.feed import FeedScore
 
 START_AT, DAY_S = 1.7e9, 86400
@@ -42,7 +42,7 @@ def traffic(case: Case, runs: int, seed: int) -> Iterator[tuple[WatchedTurn, boo
         if case.before is not None:
             slices = {"version": "1", "tenant": "acme" if is_in else chance.choice("abcd")}
         for at in range(number, number + case.turns):
-            scores = [FeedScore("check", float(passed), passed)]
+            scores = Scoresheet([FeedScore("check", float(passed), passed)])
             yield (
                 WatchedTurn(scores, Conduct(), str(number), START_AT + at * DAY_S / 1e4, slices),
                 is_in and is_after,

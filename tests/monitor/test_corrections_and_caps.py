@@ -1,11 +1,13 @@
 import itertools
 
+import msgspec
 import pytest
 
 from spangauge.config.settings import MetricsSettings
 from spangauge.detection.behaviour.behaviour import Conduct
 from spangauge.monitor import Monitor
-from spangauge.store.incidents.feed import FeedRun, FeedScore, publish
+from spangauge.store.db.schema import score_feed
+from spangauge.store.incidents.feed import Feed, FeedRun, FeedScore, publish
 from spangauge.store.incidents.incidents import IncidentStore
 
 
@@ -79,3 +81,14 @@ def test_a_busy_agent_that_appears_after_one_off_names_is_watched(database, one_
     assert (rig.monitor.unwatched_runs > 0) == (one_offs > 1000)
     with rig.monitor.agents() as agents:
         assert len(agents) <= 1001
+
+
+def test_the_feed_gives_each_run_its_verdicts_in_either_format(database):
+    rig = Rig(database)
+    runs = [rig.run(passed) for passed in (True, False, True)]
+    with database.writing() as connection:
+        publish(connection, runs)
+        connection.execute(score_feed.insert().values(body=msgspec.msgpack.encode(runs)))
+    read = Feed(database).read()
+    assert read == runs * 2
+    assert msgspec.msgpack.encode(read) == msgspec.msgpack.encode(runs * 2)  # as a waiting line saves them

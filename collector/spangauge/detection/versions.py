@@ -1,12 +1,11 @@
 """The versions of an agent's scorers. Each has its own signal, because their scores cannot be compared."""
 
 from collections.abc import Collection
-from functools import lru_cache
 
 import msgspec
 
 from spangauge.detection.series.signal import Signal
-from spangauge.detection.watcher import Score
+from spangauge.detection.watcher import Score, key_for
 
 RETIRED_AFTER = 50
 """A scorer's version is over after this many scores in a row from others. A roll-out mixes versions."""
@@ -21,12 +20,6 @@ class Versioned(msgspec.Struct, array_like=True):
 
 def key_of(score: Score) -> str:
     return key_for(score.scorer, score.version)
-
-
-@lru_cache(maxsize=1024)
-def key_for(scorer: str, version: str) -> str:
-    """Thousands of open conversations then share one string."""
-    return f"{scorer}\n{version}"
 
 
 def note_version(score: Score, versions: dict[str, Versioned], latest: dict[str, str]) -> list[Versioned]:

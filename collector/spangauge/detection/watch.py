@@ -16,8 +16,8 @@ from spangauge.detection.series.detector import Detector
 from spangauge.detection.series.signal import Signal
 from spangauge.detection.text.voice import TEXT_SIGNALS, Voice
 from spangauge.detection.text.wording import Wording
-from spangauge.detection.versions import Versioned, is_among, key_for, key_of, note_version
-from spangauge.detection.watcher import Score, Sensitivity, WatchedTurn
+from spangauge.detection.versions import Versioned, is_among, key_of, note_version
+from spangauge.detection.watcher import Score, Scoresheet, Sensitivity, WatchedTurn
 
 USUAL_AFTER_S = DAY_S
 SIGNALS = MAX_SIGNALS + len(TEXT_SIGNALS)
@@ -49,7 +49,8 @@ class Watch(DriftWatch, msgspec.Struct):
         wording: Wording | None = None,
     ) -> None:
         """Takes a run's scores. Without `conduct`, they came after the run had closed."""
-        measures = {key_for(score.scorer, score.version): score.score for score in scores}
+        sheet = scores if isinstance(scores, Scoresheet) else Scoresheet(scores)
+        measures = sheet.by_key
         if len(self.scorers) > len(self.latest) or not measures.keys() <= self.scorers.keys():
             for score in scores:
                 self._note_version(score)
@@ -59,14 +60,14 @@ class Watch(DriftWatch, msgspec.Struct):
                 scorer = self.scorers[key].scorer
                 at = self._turn(sensitivity, scorer, {key: value}, session_id, ended_at, arrived_at)
         else:
-            measures.update(conduct.measures())
+            measures = conduct.measures(measures)
             for gap in gaps:
                 measures[GAP + gap] = 1.0
             for each in self.incidents.values():
                 if each.slice and slices and each.slice in slices.items():
                     measures[WITHIN + each.id] = 1.0
             at = self._turn(sensitivity, _AT_CLOSE, measures, session_id, ended_at, arrived_at, wording)
-        self.canaries.observe(WatchedTurn(scores, conduct, session_id, at, slices or {}), sensitivity, self)
+        self.canaries.observe(WatchedTurn(sheet, conduct, session_id, at, slices or {}), sensitivity, self)
 
     def amend(self, scores: Sequence[Score], at: float, runs: int) -> None:
         """Takes scores out of the past (`runs` is -1) or puts them in (1). They raise no alarm."""

@@ -3,6 +3,7 @@ import pytest
 
 from benchmarks.canaries import Case, delay, nights_and_outages, traffic
 from spangauge.detection.canaries.canaries import Canaries
+from spangauge.detection.canaries.lineup import Lineup
 from spangauge.detection.incidents.ledger import Ledger
 from spangauge.detection.watcher import Sensitivity
 
@@ -81,3 +82,24 @@ def test_a_busy_tenant_gets_a_place_among_many_small_ones(small_tenants, caplog)
     _, ledger = watch(traffic(Case(0.4, 0.95), 3000, 0), relabel)
     assert [each.slice for each in ledger.incidents.values()] == [("tenant", "acme")]
     assert caplog.text.count("too many values of 'tenant'") == 1
+
+
+def test_a_streak_leaves_what_its_single_turns_would(monkeypatch):
+    def relabel(turn, number):
+        turn.slices = turn.slices | ({"model": "large"} if number != 900 else {})
+        turn.at -= 30 * (number % 7 == 0)
+
+    def follow():
+        watcher, ledger = watch(traffic(Case(0.5), 1500, 0), relabel)
+        stream = watcher.streams[""]
+        members = [member for each in stream.lineups.values() for member in each.members.values()]
+        counts = [each.turns for each in [*members, *stream.lineups.values()]]
+        return ledger, [stream.turn, *counts, *(e.usual_gap for e in members), *(e.last_day for e in members)]
+
+    watcher, _ = watch(traffic(Case(0.5), 0, 0), relabel)
+    assert watcher.streams[""].streak.turns > 1000
+    assert msgspec.msgpack.decode(msgspec.msgpack.encode(watcher), type=Canaries) == watcher
+    ledger, figures = follow()
+    monkeypatch.setattr(Lineup, "is_settled", False)
+    assert ledger.incidents
+    assert follow() == (ledger, pytest.approx(figures))

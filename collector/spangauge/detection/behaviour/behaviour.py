@@ -57,13 +57,18 @@ class Conduct(_Fields):  # type: ignore[misc]
         calls = sum(each not in watched_tools for each in tools) if tool == OTHER_TOOLS else tools.count(tool)
         return calls / len(tools), len(tools)
 
-    def measures(self) -> dict[str, float]:
-        found = {key: size for key, name in _SIZES.items() if (size := getattr(self, name)) is not None}
+    def measures(self, scores: Mapping[str, float] = {}) -> dict[str, float]:
+        """By their keys in a conversation's tallies, after the `scores`."""
+        found = dict(scores)
+        for key, name in _SIZES.items():
+            if (size := getattr(self, name)) is not None:
+                found[key] = size
         if self.tools is not None:
             found[TOOL_USE] = 1.0 if self.tools else 0.0
             found[_CALLS] = len(self.tools)
             for tool in self.tools:
-                found[TOOL + tool] = found.get(TOOL + tool, 0) + 1
+                key = TOOL + tool
+                found[key] = found.get(key, 0) + 1
         return found
 
 

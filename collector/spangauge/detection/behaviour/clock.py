@@ -23,21 +23,22 @@ class RunClock(msgspec.Struct):
     def date(self, ended_at: float | None, arrived_at: float, gap_s: float) -> float:
         """Moves the clock for a run, and returns the run's time."""
         is_first = self.now == -math.inf
-        passed_s = 0.0 if is_first else max(0.0, arrived_at - self.arrived_at)
-        self.arrived_at = max(self.arrived_at, arrived_at)
+        passed_s = 0.0
+        if arrived_at > self.arrived_at:
+            passed_s = 0.0 if is_first else arrived_at - self.arrived_at
+            self.arrived_at = arrived_at
         if ended_at is not None and ended_at > arrived_at + FUTURE_S:
             ended_at = None
         if is_first:
             self.now = self.began_at = arrived_at if ended_at is None else min(ended_at, arrived_at)
-        elif ended_at is not None and ended_at > self.now - gap_s:
-            self.now = max(self.now, min(ended_at, arrived_at))
-        else:  # a date that tells nothing about the present: only the time that really passed counts
-            self.now += passed_s
+        elif ended_at is None or ended_at <= self.now - gap_s:
+            self.now += passed_s  # the date tells nothing about the present, so only real time counts
+        elif ended_at > self.now and arrived_at > self.now:
+            self.now = min(ended_at, arrived_at)
         if ended_at is None:
             return self.now
-        self.lead_s = min(
-            MAX_LEAD_S, max(0.0, self.lead_s + max(0.0, ended_at - self.dated_at) - 2 * passed_s)
-        )
+        lead_s = self.lead_s + (ended_at - self.dated_at if ended_at > self.dated_at else 0.0) - 2 * passed_s
+        self.lead_s = min(MAX_LEAD_S, lead_s) if lead_s > 0 else 0.0
         if not self.dated_at - gap_s < ended_at < self.dated_at:
             self.dated_at = ended_at
         return ended_at

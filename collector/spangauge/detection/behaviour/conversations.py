@@ -51,7 +51,10 @@ class OpenConversation(msgspec.Struct, array_like=True, gc=False):
     def add(self, at: float, measures: Mapping[str, float], wording: Wording | None = None) -> None:
         if wording:
             self.wordings += (wording,)
-        self.first_at, self.last_at = min(self.first_at, at), max(self.last_at, at)
+        if at > self.last_at:
+            self.last_at = at
+        elif at < self.first_at:
+            self.first_at = at
         self.turns += 1
         tallies = self.tallies
         for name, value in measures.items():

@@ -41,8 +41,10 @@ def _answer_length(run: Run) -> int | None:
 
 
 def _tokens(run: Run) -> int | None:
-    counts = tokens_by_direction(run)
-    return sum(counts.values()) if len(counts) == 2 and is_whole(run) and not run.usage_partial else None
+    read, written = run.usage.input_tokens, run.usage.output_tokens
+    if read is None or written is None or read < 0 or written < 0:
+        return None
+    return read + written if is_whole(run) and not run.usage_partial else None
 
 
 def _cost(run: Run) -> float | None:

@@ -25,7 +25,10 @@ Marks = Mapping[str, float]
 
 
 def gaps_of(run: Run, feedback: Iterable[Feedback]) -> list[str]:
-    gaps = ["attempt" for each in feedback if each.name == REFUSAL_SCORER and each.value == "no"][:1]
+    gaps = []
+    for each in feedback:
+        if each.name == REFUSAL_SCORER and each.value == "no":
+            gaps.append("attempt")
     if not run.output:
         gaps.append("answer")
     if run.input is None:

@@ -43,13 +43,14 @@ class Canaries(msgspec.Struct):
     def observe(self, turn: WatchedTurn, sensitivity: Sensitivity, ledger: Ledger) -> None:
         if not turn.scores:
             return
-        for score in turn.scores:
-            if self.versions.setdefault(score.scorer, score.version) != score.version:
-                self._change_version(score, turn.at, ledger)
-            if self.rests and (rest := self.rests.get(score.scorer)):
-                self._note_rest(rest, score, turn, ledger)
+        if self.rests or not turn.scores.versions.items() <= self.versions.items():
+            for score in turn.scores:
+                if self.versions.setdefault(score.scorer, score.version) != score.version:
+                    self._change_version(score, turn.at, ledger)
+                if rest := self.rests.get(score.scorer):
+                    self._note_rest(rest, score, turn, ledger)
         if turn.conduct is not None:
-            self._take("", {each.scorer: each.score for each in turn.scores}, turn, sensitivity, ledger)
+            self._take("", turn.scores.by_scorer, turn, sensitivity, ledger)
             return
         for score in turn.scores:
             self._take(score.scorer, {score.scorer: score.score}, turn, sensitivity, ledger)
@@ -84,6 +85,8 @@ class Canaries(msgspec.Struct):
     ) -> None:
         if (stream := self.streams.get(name)) is None:
             stream = self.streams[name] = Neighbours()
+        if stream.continues_streak(turn):
+            return
         allowance = sensitivity.false_alarms_per_month * SLICES_SHARE / len(self.versions)
         for found in stream.observe(scores, turn, sensitivity, allowance):
             self._open(found, turn.at, ledger)

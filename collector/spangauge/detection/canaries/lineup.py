@@ -15,6 +15,7 @@ RECENT = 63
 ALL_RECENT = (1 << RECENT) - 1
 VERSION = "version"
 MAX_MEMBERS = 64
+GAP_MEMORY = 20
 FAMILIAR_AFTER = 10
 """A value that is seen less often than this, such as a user's id, costs no more than its name."""
 CROWDED_OUT_AFTER = 2000
@@ -24,6 +25,22 @@ BUSIER_BY = 2.0
 WITHDRAWN_AFTER_GAPS, WITHDRAWN_AFTER_S = 15, 60.0
 CUT_BACK_TURNS, CUT_BACK_S = 400, 1800.0
 """Until one of these has passed, a bad release may only have been cut back to a smaller share."""
+
+
+class Streak(msgspec.Struct, array_like=True):
+    """Turns in a row with the slices that all recent ones had. They are entered together."""
+
+    slices: dict[str, str]
+    last_at: float
+    turns: int = 0
+    last_day: float = 0.0
+
+    def note(self, at: float) -> None:
+        if at > self.last_at:
+            self.last_day *= math.exp((self.last_at - at) / DAY_S)
+            self.last_at = at
+        self.last_day += 1
+        self.turns += 1
 
 
 class Member(msgspec.Struct, array_like=True, gc=False):
@@ -48,16 +65,24 @@ class Member(msgspec.Struct, array_like=True, gc=False):
 
     def note(self, turn: int, at: float) -> None:
         self.turns += 1
-        self.usual_gap += (turn - self.last_turn - self.usual_gap) / (self.turns if self.turns < 20 else 20)
+        self.usual_gap += (turn - self.last_turn - self.usual_gap) / min(self.turns, GAP_MEMORY)
         if at > self.last_at:
             self.last_day *= math.exp((self.last_at - at) / DAY_S)
             self.last_at = at
         self.last_day += 1
         self.recent, self.last_turn = self.among(turn) | 1, turn
 
+    def note_streak(self, streak: Streak) -> None:
+        """Like `note` for each of its turns."""
+        self.turns, self.last_turn = self.turns + streak.turns, self.last_turn + streak.turns
+        self.usual_gap = 1 + (self.usual_gap - 1) * (1 - 1 / GAP_MEMORY) ** streak.turns
+        latest_at = max(self.last_at, streak.last_at)
+        self.last_day = self.last_day * math.exp((self.last_at - latest_at) / DAY_S) + streak.last_day
+        self.last_at = latest_at
+
     def gap(self, turn: int) -> float:
         """`usual_gap`, allowing for the turns that it has missed since its last."""
-        return self.usual_gap + (turn - self.last_turn) / min(self.turns, 20)
+        return self.usual_gap + (turn - self.last_turn) / min(self.turns, GAP_MEMORY)
 
     @property
     def has_alarm(self) -> bool:
@@ -91,6 +116,12 @@ class Lineup(msgspec.Struct, array_like=True):
             for name, each in self.members.items():
                 each.incumbent, each.rivalries = None if name == incumbent else incumbent, {}
         return member
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether it has one value, which every recent turn had, and nothing to report."""
+        member, *others = self.members.values()
+        return member.recent == ALL_RECENT and not (others or member.has_alarm or self.left_out)
 
     def is_contested(self, value: str) -> bool:
         """Whether the latest turn, which had this value, is to be set against others."""

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import msgspec
 
 from spangauge.base.stats import MAX_TURNS
-from spangauge.detection.canaries.lineup import ALL_RECENT, RECENT, Lineup, Member
+from spangauge.detection.canaries.lineup import ALL_RECENT, RECENT, Lineup, Member, Streak
 from spangauge.detection.canaries.rivalry import ODDS_RATIOS, Alarm, Rivalry, Tally
 from spangauge.detection.incidents.slices import Slice
 from spangauge.detection.watcher import Sensitivity, WatchedTurn
@@ -57,6 +57,21 @@ class Neighbours(msgspec.Struct):
     trails: dict[str, RecentResults] = {}
     withdrawn: list[str] = []
     """The incidents of slices that traffic has left. The caller clears it."""
+    streak: Streak | None = None
+    """Most agents have one version, model and instruction at a time. `turn` and `lineups` lag by this."""
+
+    def continues_streak(self, turn: WatchedTurn) -> bool:
+        """Takes the turn if it does. Call `observe` for any other."""
+        if (streak := self.streak) is None:
+            return False
+        if turn.slices == streak.slices:
+            streak.note(turn.at)
+            return True
+        self.turn, self.streak = self.turn + streak.turns, None
+        for dimension, lineup in self.lineups.items():
+            lineup.turns += streak.turns
+            lineup.members[streak.slices[dimension]].note_streak(streak)
+        return False
 
     def observe(
         self, scores: Mapping[str, float], turn: WatchedTurn, sensitivity: Sensitivity, allowance: float
@@ -69,6 +84,9 @@ class Neighbours(msgspec.Struct):
         contested = self._place(turn.slices, at)
         if not contested and not [each for each in self.lineups.values() if len(each.members) > 1]:
             self.trails.clear()
+            has_all = self.lineups.keys() == turn.slices.keys()
+            if has_all and not self.chats and all(each.is_settled for each in self.lineups.values()):
+                self.streak = Streak(dict(turn.slices), at)
             return []
         if session_id is not None and chat.turns < MAX_TURNS - 1:
             self.chats[session_id] = chat

@@ -12,6 +12,7 @@ from spangauge.detection.behaviour.traits import gaps_of
 from spangauge.detection.incidents.incident import Incident
 from spangauge.detection.incidents.slices import slices_of
 from spangauge.detection.text.wording import Wording
+from spangauge.detection.watcher import Scoresheet
 from spangauge.store.db.database import Database, insert_rows
 from spangauge.store.db.leadership import fence
 from spangauge.store.db.schema import monitor_state, score_feed
@@ -118,7 +119,18 @@ class FeedRun(msgspec.Struct, array_like=True, gc=False):
         return msgspec.structs.replace(self, id=conversation_id, session_id=None) if conversation_id else self
 
 
-_decode = msgspec.msgpack.Decoder(list[FeedRun]).decode
+class _Body(msgspec.Struct):
+    """A row of the feed. Most of its runs have the same verdicts, which are written once."""
+
+    runs: list[FeedRun]
+    verdicts: list[msgspec.Raw]
+    places: list[int]
+    """Where in `verdicts` each run has its own."""
+
+
+_encode = msgspec.msgpack.Encoder().encode
+_decode_body = msgspec.msgpack.Decoder(_Body | list[FeedRun]).decode
+_decode_verdicts = msgspec.msgpack.Decoder(list[FeedScore]).decode
 _UNREAD = (
     score_feed.select()
     .where(score_feed.c.id.not_in(sa.bindparam("read", expanding=True)))
@@ -129,7 +141,20 @@ _UNREAD = (
 
 def publish(connection: sa.Connection, scored: Sequence[FeedRun]) -> None:
     if scored:
-        insert_rows(connection, score_feed, ("body",), [(msgspec.msgpack.encode(scored),)])
+        distinct: dict[bytes, int] = {}
+        places = [distinct.setdefault(_encode(each.verdicts), len(distinct)) for each in scored]
+        bare = [msgspec.structs.replace(each, verdicts=()) for each in scored]
+        body = _Body(bare, list(map(msgspec.Raw, distinct)), places)
+        insert_rows(connection, score_feed, ("body",), [(_encode(body),)])
+
+
+def _decode(row: bytes) -> list[FeedRun]:
+    if isinstance(body := _decode_body(row), list):  # an earlier format, in which each run has its verdicts
+        return body
+    sheets = [Scoresheet(_decode_verdicts(each)) for each in body.verdicts]
+    for run, place in zip(body.runs, body.places, strict=True):
+        run.verdicts = sheets[place]
+    return body.runs
 
 
 class Feed:
