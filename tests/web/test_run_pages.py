@@ -9,6 +9,8 @@ from playwright.sync_api import expect
 
 from spangauge.config import Settings
 from spangauge.store.review.reviews import Reviews
+from spangauge.store.runs import RunWriter
+from tests.store.runs.test_replacing import completed, crashed
 from tests.support.browser import PHONE, open_page, scrolls_sideways
 from tests.support.records import record, verdict
 from tests.support.sample_runs import MARKUP, long_run, marked_up, without_content, wrong_refund
@@ -175,3 +177,13 @@ def test_a_tripped_guardrail_is_named_on_the_run_and_marked_in_the_list(database
             "The guardrail &lt;on_topic&gt; stopped the run." in httpx.get(f"{url}/runs/{made.run.id}").text
         )
         assert "guardrail tripped" in httpx.get(f"{url}/runs").text
+
+
+def test_a_link_to_a_run_that_was_merged_leads_to_its_parent(database):
+    inner = crashed(root=2)
+    parent = completed(inner)
+    RunWriter(database).commit([inner])
+    with serving(database, [parent]) as url:
+        assert httpx.get(f"{url}/api/v1/runs/{inner.run.id}").json()["id"] == parent.run.id
+        page = httpx.get(f"{url}/runs/{inner.run.id}", follow_redirects=True)
+        assert (page.status_code, page.url.path) == (200, f"/runs/{parent.run.id}")

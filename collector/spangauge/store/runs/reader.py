@@ -12,7 +12,7 @@ import zstandard
 
 from spangauge.base.text import clean
 from spangauge.store.db.database import Database, at_once, chunks
-from spangauge.store.db.schema import kept_runs, runs, scores
+from spangauge.store.db.schema import kept_runs, replaced_runs, runs, scores
 from spangauge.store.runs.abridging import abridged
 from spangauge.store.runs.bodies import unpack_runs
 from spangauge.store.runs.catalogue import start_of
@@ -161,6 +161,12 @@ class RunReader:
     def get(self, run_id: str) -> StoredRun | None:
         """The run with this id, even if only its copy for review has outlived retention."""
         return next(iter(self.get_many([run_id])), None)
+
+    def heir_of(self, run_id: str) -> StoredRun | None:
+        """The run that took the place of a provisional one with this id."""
+        query = sa.select(replaced_runs.c.by_seq).filter_by(id=clean(run_id).lower())
+        with self._database.reading() as connection:
+            return next(iter(load_runs(connection, list(connection.scalars(query)))), None)
 
     def get_many(self, run_ids: Sequence[str]) -> list[StoredRun]:
         """A few whole runs, in the order given. For many, use `each` or `listed`."""

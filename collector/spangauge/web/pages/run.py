@@ -72,6 +72,8 @@ def run_router(database: Database, site: Site, redactor: Redactor) -> APIRouter:
 
     @router.get("")
     def show(request: Request, run_id: str) -> Response:
+        if not reader.seqs_of([run_id]) and (heir := reader.heir_of(run_id)):
+            return redirect(request, "runs", heir.run.id, **queue_query(request))
         identity = Identity.of(request, site.settings.reviewer_header)
         return identity.remembered(page(request, run_id, identity, ReviewForm()))
 
