@@ -9,7 +9,9 @@ from bisect import bisect_left
 from datetime import UTC, datetime
 from fnmatch import fnmatchcase
 from functools import cache, lru_cache
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
+
+import msgspec
 
 from spangauge_scorers.core.run import Usage
 
@@ -17,12 +19,13 @@ if TYPE_CHECKING:
     from genai_prices.types import ModelInfo, ModelPrice
 
 _LONGEST_NAME = 256
+_MOST_REMEMBERED = 4096
 _PERIOD_S = 1800
 """Listed prices change by date, or on the half hour for off-peak rates."""
 _SELF_HOSTED = re.compile(r"ollama|(hosted_)?vllm|lm_?studio|llama[._]?cpp")
 
 
-class Rates(NamedTuple):
+class Rates(msgspec.Struct, frozen=True):
     """US dollars for a million tokens. Without a rate of its own, a kind of token is input or output."""
 
     input: float
@@ -42,10 +45,10 @@ class Rates(NamedTuple):
             total += usage.cache_write_tokens * (self.cache_write - self.input)
         if usage.reasoning_tokens and self.reasoning is not None:
             total += usage.reasoning_tokens * (self.reasoning - self.output)
-        return max(0.0, total) / 1e6
+        return total / 1e6 if total > 0 else 0.0
 
 
-class _Tiers(NamedTuple):
+class _Tiers(msgspec.Struct):
     """A prompt longer than `starts[n]` pays `rates[n + 1]` for all of its call's tokens."""
 
     starts: list[int]
@@ -59,7 +62,7 @@ Configured = tuple[tuple[str, Rates], ...]
 class PriceList:
     def __init__(self, configured: Configured) -> None:
         self._configured = [(glob.lower(), rates) for glob, rates in configured]
-        self._tiers = lru_cache(maxsize=4096)(self._find_tiers)
+        self._tiers: dict[tuple[tuple[str | None, ...], str, int], _Tiers | None] = {}
 
     def cost(
         self, names: tuple[str | None, ...], usage: Usage, at: float, provider: str = ""
@@ -71,14 +74,20 @@ class PriceList:
         >>> price_list().cost(("gpt-4o-mini",), Usage(1_000_000, 0), at=1.75e9)
         0.15
         """
-        for name in (*names, provider):
-            if name and len(name) > _LONGEST_NAME:
+        key = names, provider, int(at) // _PERIOD_S
+        try:
+            tiers = self._tiers[key]
+        except KeyError:
+            if any(name and len(name) > _LONGEST_NAME for name in (*names, provider)):
                 return None
-        if (tiers := self._tiers(names, provider, at // _PERIOD_S)) is None:
+            if len(self._tiers) >= _MOST_REMEMBERED:
+                self._tiers.clear()
+            tiers = self._tiers[key] = self._find_tiers(*key)
+        if tiers is None:
             return None
         return tiers.rates[bisect_left(tiers.starts, usage.input_tokens or 0)].cost(usage)
 
-    def _find_tiers(self, names: tuple[str | None, ...], provider: str, period: float) -> _Tiers | None:
+    def _find_tiers(self, names: tuple[str | None, ...], provider: str, period: int) -> _Tiers | None:
         models = [name.strip().lower() for name in names if name]
         for glob, rates in self._configured:
             if any(model == glob or fnmatchcase(model, glob) for model in models):
@@ -95,7 +104,7 @@ def price_list(configured: Configured = ()) -> PriceList:
     return PriceList(configured)
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(_MOST_REMEMBERED)
 def _listed(name: str, provider: str) -> "ModelInfo | None":
     """Tries the provider that the span names, then one that prefixes the name, then the model's maker."""
     # Imported here since it takes half a second. The library's own look-up would keep every name for ever.

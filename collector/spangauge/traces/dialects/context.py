@@ -7,7 +7,7 @@ import msgspec
 
 from spangauge.traces.dialects import provider
 from spangauge.traces.dialects.outline import Outline, Placed
-from spangauge.traces.dialects.step import ModelMessage, Prompt, Step
+from spangauge.traces.dialects.step import ModelMessage, Step
 from spangauge_scorers.core.run import SEARCH_GAP, Run
 
 _KEPT_TURNS = "the earlier turns are kept by the model's provider"
@@ -22,23 +22,24 @@ def read_context(run: Run, steps: Outline) -> None:
         known.update([message.text for message in run.history])
     starts: list[int] = []
     number = 0
-    prompts: dict[bytes, Prompt | None] = {}
+    latest: dict[bytes, Step] = {}
     for placed in steps.models:
-        model = placed.step
+        model, earlier = placed.step, latest.get(placed.agent)
+        latest[placed.agent] = model
         if not placed.tool:  # What an inner agent is given counts from the step that called it.
             number = len(starts)
             starts.append(model.span.start_ns)
-        for words in _given(run, placed, prompts.get(placed.agent)):
-            if words not in known and (number or words not in (run.instructions or "")):
-                found.append((number, words))
-            known.add(words)
-        if not (placed.tool or run.context_gap):
-            run.context_gap = _gap_at_provider(model, is_first=placed.agent not in prompts)
-        prompts[placed.agent] = model.prompt
+        for words in _given(run, placed, earlier):
+            if words not in known:
+                known.add(words)
+                if number or words not in (run.instructions or ""):
+                    found.append((number, words))
+        if (model.searched or earlier is None) and not (placed.tool or run.context_gap):
+            run.context_gap = _gap_at_provider(model)
         served = model.document_details
-        if model.reply:
-            known.update(model.reply.texts)
-            served = model.reply.served + served
+        if reply := model.reply:
+            known.update(reply.texts)
+            served = reply.served + served
         for each in served:
             found.append((number, _as_text(each)))
     for placed in steps.retrievers:
@@ -55,14 +56,16 @@ def read_context(run: Run, steps: Outline) -> None:
         run.context_steps, run.context = [number for number, _ in found], [words for _, words in found]
 
 
-def _given(run: Run, placed: Placed, earlier: Prompt | None) -> list[str]:
-    """May leave out what `earlier`, the same agent's previous prompt, held too."""
+def _given(run: Run, placed: Placed, earlier: Step | None) -> list[str]:
+    """May leave out what `earlier`, the same agent's previous model call, was given too."""
     model, prompt = placed.step, placed.step.prompt
     if prompt is None:
         return []
-    added = prompt.added_to(earlier) if earlier else None
+    added = prompt.added_to(earlier.prompt) if earlier and earlier.prompt else None
     turns = prompt.turns() if added is None else added
     instructions = prompt.instructions()
+    if instructions and added == []:
+        return [instructions]
     if not (placed.tool or run.context_gap):  # An inner agent's caller sees only its result.
         run.context_gap = _gap(model, turns, instructions, is_whole=added is None)
     given = [instructions] if instructions else []
@@ -86,13 +89,11 @@ def _gap(model: Step, turns: list[ModelMessage], instructions: str | None, *, is
     return "a model's prompt was not captured" if is_whole and model.has_content and not turns else None
 
 
-def _gap_at_provider(model: Step, *, is_first: bool) -> str | None:
-    if model.searched or (is_first and provider.may_have_searched(model)):
+def _gap_at_provider(model: Step) -> str | None:
+    """For a call that searched or is its agent's first. A later one points only to calls of this run."""
+    if model.searched or provider.may_have_searched(model):
         return SEARCH_GAP
-    # A later call points only to calls of this run.
-    if is_first and provider.continues_at_provider(model):
-        return _KEPT_TURNS
-    return None
+    return _KEPT_TURNS if provider.continues_at_provider(model) else None
 
 
 def _as_text(value: Any) -> str:

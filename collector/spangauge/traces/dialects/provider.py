@@ -16,7 +16,7 @@ from spangauge.traces.dialects.step import Step
 from spangauge.traces.dialects.values import first_of, mapping, remembering, structured, text
 from spangauge_scorers.core.run import ToolCall
 
-_RESPONSES = (
+RESPONSE_KEYS = (
     "output.value",
     "mlflow.spanOutputs",
     "gen_ai.completion",
@@ -58,7 +58,7 @@ _SEARCHING_MODEL = re.compile(r"(?:^|/)sonar|-search-|:online$")
 def read_response(step: Step) -> None:
     """Adds what the provider's own response says to the reply that the convention gave."""
     attributes = step.span.attributes
-    for key in _RESPONSES:
+    for key in RESPONSE_KEYS:
         if key in attributes and is_worth_reading(written := attributes[key]):
             read_objects(step, structured(written))
             return

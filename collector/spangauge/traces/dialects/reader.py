@@ -14,9 +14,10 @@ from spangauge.traces.dialects import (
     vercel,
 )
 from spangauge.traces.dialects.base import Role, RunSpans
+from spangauge.traces.dialects.cost import COST_KEYS, stated_cost
 from spangauge.traces.dialects.frameworks import FRAMEWORK_SCOPES, framework_of
 from spangauge.traces.dialects.frameworks.base import Framework
-from spangauge.traces.dialects.provider import read_response
+from spangauge.traces.dialects.provider import RESPONSE_KEYS, read_response
 from spangauge.traces.dialects.step import Kind, Step
 from spangauge.traces.otlp.records import LogRecord, Span
 
@@ -44,7 +45,8 @@ _OTHER_CONVENTIONS: tuple[Convention, ...] = (
     spring_ai,
 )
 _KEYS = tuple((key, convention) for convention in _OTHER_CONVENTIONS for key in convention.KEYS)
-_ANY_KEY = frozenset(key for key, _ in _KEYS)
+_FURTHER_KEYS = frozenset([*(key for key, _ in _KEYS), *RESPONSE_KEYS, *COST_KEYS])
+"""A span that keeps to the GenAI conventions has none of these."""
 
 
 def role_of(span: Span) -> Role:
@@ -98,7 +100,7 @@ def read_steps(many: Sequence[RunSpans]) -> list[dict[bytes, Step]]:
 
 def _read_further(step: Step, framework: Framework | None) -> None:
     kind, span = step.kind, step.span
-    if not _ANY_KEY.isdisjoint(span.attributes):
+    if says_more := not _FURTHER_KEYS.isdisjoint(span.attributes):
         for convention in _OTHER_CONVENTIONS:
             if not span.attributes.keys().isdisjoint(convention.KEYS):
                 convention.read(step)
@@ -110,8 +112,9 @@ def _read_further(step: Step, framework: Framework | None) -> None:
         step.calls_models = framework.calls_models
         step.content_hint = framework.content_hint or step.content_hint
         framework.amend(step)
-    if kind == "model":
+    if says_more and kind == "model":
         read_response(step)
+        step.stated_cost = stated_cost(span.attributes)
 
 
 def _kind_of(span: Span, framework: Framework | None) -> Kind | None:

@@ -135,6 +135,7 @@ class Step(msgspec.Struct, gc=False):
     cache_write_tokens: int | None = None
     reasoning_tokens: int | None = None
     total_tokens: int | None = None
+    stated_cost: float | None = None
     used_responses_api: bool = False
     """Known from the graph's node, where the call's own span lacks the response's id."""
     hosted_calls: list[ToolCall] | None = None

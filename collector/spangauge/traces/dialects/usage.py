@@ -18,10 +18,10 @@ def sum_usage(run: Run, root: Span | None, models: list[Placed], prices: PriceLi
         name = model.served_model or model.requested_model or UNKNOWN_MODEL
         usage = _usage_of(model)
         has_tokens = model.input_tokens is not None or model.output_tokens is not None
-        stated = stated_cost(model.span.attributes)
-        any_stated = any_stated or stated is not None
+        if model.stated_cost:
+            any_stated = True
         # A call that failed has no tokens to report.
-        if (cost := stated or priced_cost(model, usage, prices)) is not None:
+        if (cost := model.stated_cost or priced_cost(model, usage, prices)) is not None:
             costs[name] = costs.get(name, 0.0) + cost
         elif has_tokens or not model.span.failed:
             all_priced = False
@@ -35,7 +35,7 @@ def sum_usage(run: Run, root: Span | None, models: list[Placed], prices: PriceLi
         run.cost_usd = whole
         run.cost_by_model = {next(iter(by_model)) if len(by_model) == 1 else UNKNOWN_MODEL: whole}
     elif costs and all_priced:
-        run.cost_usd = round(sum(costs.values()), 12)
+        run.cost_usd = round(sum(costs.values()) * 1e12) / 1e12  # far quicker than rounding to digits
 
 
 def _usage_of(model: Step) -> Usage:
