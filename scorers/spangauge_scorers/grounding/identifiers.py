@@ -114,18 +114,10 @@ def mentions_in(text: str) -> list[Mention]:
     text = plain_text(text)
     if "```" in text:
         text = _SOURCE_CODE.sub(" ", text)
-    found: list[tuple[int, Mention]] = []
-    rest = text
-    if MARK in text:
-        found += _placeholders(text)
-    if "://" in text or "www." in text:
-        found += [(at.start(), Mention(at[0].rstrip(".,;:!?_~"), "link")) for at in _LINK.finditer(text)]
-        rest = _LINK.sub(_blank, rest)
-    if "@" in rest:
-        for address in _EMAIL.finditer(rest):
-            if address[0][-1].isalpha():  # not package@1.2.3
-                found.append((address.start(), Mention(address[0].lstrip("_."), "e-mail address")))
-        rest = _EMAIL.sub(_blank, rest)
+    mentions, rest = [], text
+    if MARK in text or "://" in text or "www." in text or "@" in text:
+        found, rest = _addresses(text)
+        mentions = [mention for at, mention in (*_placeholders(text), *found) if not _is_example(text, at)]
     # Splitting takes a fraction of the time that a pattern needs to pass over ordinary words.
     words = rest.encode("ascii", "replace").translate(_ONLY_WORDS).decode().split()
     end = 0
@@ -134,12 +126,9 @@ def mentions_in(text: str) -> list[Mention]:
             continue
         start = rest.find(word, end)
         end = start + len(word)
-        if identifier := _identifier(word.strip("_-"), rest, start, end):
-            found.append((start, Mention(identifier)))
-    mentions = []
-    for start, mention in found:
-        if not (start and _is_example(text, start)):
-            mentions.append(mention)
+        identifier = _identifier(word.strip("_-"), rest, start, end)
+        if identifier and not (start and _is_example(text, start)):
+            mentions.append(Mention(identifier))
     return mentions
 
 
@@ -150,7 +139,24 @@ def _is_example(text: str, at: int) -> bool:
     return _EXAMPLE.search(text, start, at) is not None
 
 
+def _addresses(text: str) -> tuple[list[tuple[int, Mention]], str]:
+    """The links and e-mail addresses, each with its start, and the text with spaces in their place."""
+    found = []
+    if "://" in text or "www." in text:
+        for link in _LINK.finditer(text):
+            found.append((link.start(), Mention(link[0].rstrip(".,;:!?_~"), "link")))
+        text = _LINK.sub(_blank, text)
+    if "@" in text:
+        for address in _EMAIL.finditer(text):
+            if address[0][-1].isalpha():  # not package@1.2.3
+                found.append((address.start(), Mention(address[0].lstrip("_."), "e-mail address")))
+        text = _EMAIL.sub(_blank, text)
+    return found, text
+
+
 def _placeholders(text: str) -> Iterator[tuple[int, Mention]]:
+    if MARK not in text:
+        return
     link_ends = {found.end() for found in _LINK.finditer(text)}
     for found in PLACEHOLDER.finditer(text):
         if found.start() in link_ends:

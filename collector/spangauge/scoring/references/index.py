@@ -24,8 +24,7 @@ _SPACE_BETWEEN_DIGITS = re.compile(r" (?=\d)(?<=\d )")
 def normalise(text: str) -> str:
     """The text without differences of case, spacing and Unicode form."""
     folded = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", text).casefold())
-    parts = _SPACE_BETWEEN_DIGITS.split(" ".join(folded.split()))
-    return " ".join([part.replace(" ", "") for part in parts])
+    return _SPACE_BETWEEN_DIGITS.sub("\t", " ".join(folded.split())).replace(" ", "").replace("\t", " ")
 
 
 @dataclass(frozen=True)
