@@ -42,7 +42,7 @@ def loads(text: str) -> Any:
     try:
         try:
             value = _parse_strictly(text)
-            dirty = "\\u0000" in text
+            dirty = "\\" in text and "\\u0000" in text  # one character is far quicker to look for
         except ValueError:
             value, dirty = json.loads(text), True
     except RecursionError:

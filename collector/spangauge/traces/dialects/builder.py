@@ -44,6 +44,7 @@ from spangauge_scorers.core.run import Run
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _ORDER = attrgetter("start_ns", "span_id")
+_HOSTED_CALLS = attrgetter("step.hosted_calls")
 _BATCH = 64
 """With many more runs at a time, their spans no longer stay in the caches."""
 
@@ -87,9 +88,9 @@ class _Draft:
         )
         self.rebuilt = Rebuilt(self.run)
         framework = framework_of(spans[0])
-        self.readable = run_spans
-        if not (framework and spans[0].scope in framework.only_json_scopes):
-            self.readable = RunSpans(run_spans.id, root, without_cut_values(spans), run_spans.logs)
+        is_json = framework and spans[0].scope in framework.only_json_scopes
+        whole = spans if is_json else without_cut_values(spans)
+        self.readable = RunSpans(run_spans.id, root, whole, run_spans.logs)
 
     def place(self, read: dict[bytes, Step]) -> None:
         self.steps = outline(self.readable, read)
@@ -147,7 +148,7 @@ class _Draft:
         self.awaits_tool_span = read_tool_calls(run, self.earlier + self.exchanges, start_ns)
         if run.tools is None and run.tool_calls:
             run.tools = declared_tools(run, steps.all)
-        if any(placed.step.hosted_calls for placed in steps.models):
+        if any(map(_HOSTED_CALLS, steps.models)):
             add_hosted_calls(run, steps, start_ns)
         run.retrieved = retrieved(steps, self.exchanges, self.options.retrieval_tools)
 

@@ -20,10 +20,10 @@ def read_opening(run: Run, prompt: Prompt) -> bool:
     if system := [words for turn in turns if turn.role == "system" for words in turn.texts]:
         instructions = "\n".join(dict.fromkeys(filter(None, [instructions, *system])))
     run.instructions = instructions or None
-    for index in reversed(range(len(turns))):
+    for index in range(len(turns) - 1, -1, -1):
         if turns[index].role == "user" and not turns[index].results:
             run.input = turns[index].text
-            run.history = _history(turns[:index])
+            run.history = _history(turns[:index]) if index else []
             for turn in turns[index:]:
                 if turn.requests or turn.results:
                     return True

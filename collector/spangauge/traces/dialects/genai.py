@@ -35,6 +35,8 @@ _OPERATION = "gen_ai.operation.name"
 _INPUT = "gen_ai.input.messages"
 _OUTPUT = "gen_ai.output.messages"
 _INSTRUCTIONS = "gen_ai.system_instructions"
+_NO_INSTRUCTIONS: tuple[Any, ...] = ("", "[]", [])
+_READ, _WRITTEN = "gen_ai.usage.input_tokens", "gen_ai.usage.output_tokens"
 TOOL_DEFINITIONS = "gen_ai.tool.definitions"
 SESSION_ID = "session.id"
 _DETAILS_EVENT = "gen_ai.client.inference.operation.details"
@@ -72,41 +74,40 @@ def kind_without_operation(span: Span) -> Kind | None:
 
 
 def read(step: Step, logs: Sequence[LogRecord]) -> None:
-    attributes = step.span.attributes
-    get = attributes.get
-    if step.kind == "chain":
-        step.agent = text(get("gen_ai.workflow.name"))
-    if "gen_ai.agent.name" in attributes and not step.agent:
-        step.agent = text(attributes["gen_ai.agent.name"])
+    kind, attributes = step.kind, step.span.attributes
+    step.agent = text(attributes.get("gen_ai.agent.name"))
     if "gen_ai.agent.version" in attributes:
         step.version = text(attributes["gen_ai.agent.version"])
     if "gen_ai.conversation.id" in attributes or SESSION_ID in attributes:
-        step.session_id = text(get("gen_ai.conversation.id")) or text(get(SESSION_ID))
-    if step.kind == "model":
-        _read_model(step)
-        _read_messages(step, logs)
-    elif step.kind == "tool":
-        step.tool = text(get("gen_ai.tool.name"))
-        step.call_id = text(get("gen_ai.tool.call.id"))
-        step.args = mapping(get("gen_ai.tool.call.arguments"))
-        step.result = result_of(get("gen_ai.tool.call.result"))
-    elif step.kind == "retriever":
-        step.read_documents(structured(get("gen_ai.retrieval.documents")))
+        step.session_id = text(attributes.get("gen_ai.conversation.id")) or text(attributes.get(SESSION_ID))
+    if kind == "model":
+        _read_model(step, attributes)
+        _read_messages(step, _with_details(step.span) if step.span.events else attributes, logs)
+    elif kind == "tool":
+        step.tool = text(attributes.get("gen_ai.tool.name"))
+        step.call_id = text(attributes.get("gen_ai.tool.call.id"))
+        step.args = mapping(attributes.get("gen_ai.tool.call.arguments"))
+        step.result = result_of(attributes.get("gen_ai.tool.call.result"))
+    elif kind == "retriever":
+        step.read_documents(structured(attributes.get("gen_ai.retrieval.documents")))
     else:
+        if kind == "chain":
+            step.agent = text(attributes.get("gen_ai.workflow.name")) or step.agent
         step.content_hint = _AGENT_CONTENT_HINT
-        attributes = _with_details(step.span)
+        attributes = _with_details(step.span) if step.span.events else attributes
         if not _AGENT_CONTENT.isdisjoint(attributes):
             _read_agent_content(step, attributes)
 
 
-def _read_model(step: Step) -> None:
-    get = step.span.attributes.get
+def _read_model(step: Step, attributes: Attributes) -> None:
+    get = attributes.get
     step.requested_model = text(get("gen_ai.request.model"))
     step.served_model = text(get("gen_ai.response.model"))
-    step.input_tokens = count(get("gen_ai.usage.input_tokens", get("gen_ai.usage.prompt_tokens")))
-    step.output_tokens = count(get("gen_ai.usage.output_tokens", get("gen_ai.usage.completion_tokens")))
+    step.input_tokens = count(get(_READ if _READ in attributes else "gen_ai.usage.prompt_tokens"))
+    step.output_tokens = count(get(_WRITTEN if _WRITTEN in attributes else "gen_ai.usage.completion_tokens"))
     read_token_attributes(step)
-    reasons = decoded(get("gen_ai.response.finish_reasons"))
+    if type(reasons := get("gen_ai.response.finish_reasons")) is str:
+        reasons = decoded(reasons)
     step.finish_reason = text(reasons[0] if type(reasons) is list and reasons else reasons)
     step.content_hint = _CONTENT_HINT
 
@@ -119,21 +120,20 @@ def _with_details(span: Span) -> Attributes:
     return attributes
 
 
-def _read_messages(step: Step, logs: Sequence[LogRecord]) -> None:
-    attributes = _with_details(step.span)
-    if _INPUT not in attributes and _OUTPUT not in attributes:
+def _read_messages(step: Step, attributes: Attributes, logs: Sequence[LogRecord]) -> None:
+    step.has_content = _INPUT in attributes or _OUTPUT in attributes
+    if not step.has_content:
         for record in logs:
             if record.event_name == _DETAILS_EVENT:
                 attributes = attributes | record.attributes
                 step.logs_arrived = True
-                step.content_from_logs = _INPUT in attributes or _OUTPUT in attributes
-    step.has_content = _INPUT in attributes or _OUTPUT in attributes
+                step.has_content = step.content_from_logs = _INPUT in attributes or _OUTPUT in attributes
     step.prompt = _GenAiPrompt(attributes)
-    step.has_instructions = attributes.get(_INSTRUCTIONS, "") not in ("", "[]", [])
-    if plain := genai_plain.messages(attributes.get(_OUTPUT)):
+    step.has_instructions = attributes.get(_INSTRUCTIONS, "") not in _NO_INSTRUCTIONS
+    if plain := genai_plain.messages(written := attributes.get(_OUTPUT)):
         step.reply = plain[0].turn()
         step.finish_reason = step.finish_reason or plain[0].finish_reason or None
-    elif choices := mappings(attributes.get(_OUTPUT)):
+    elif choices := mappings(written):
         step.reply = _read_reply(choices[0])
         step.finish_reason = step.finish_reason or text(choices[0].get("finish_reason"))
         provider.read_objects(step, choices[0])

@@ -3,7 +3,7 @@
 They decline anything else, which `genai` then reads part by part.
 """
 
-from typing import Any, Literal
+from typing import Any, Literal, final
 
 import msgspec
 
@@ -15,6 +15,7 @@ class _PlainPart(msgspec.Struct, tag_field="type", gc=False):
     pass
 
 
+@final
 class _Text(_PlainPart, tag="text"):
     content: str
 
@@ -27,6 +28,7 @@ class _PlainCall(_PlainPart, tag="tool_call"):
     """Declines a call that the provider ran."""
 
 
+@final
 class _Response(_PlainPart, tag="tool_call_response"):
     response: Any
     name: str | None = None
@@ -44,10 +46,10 @@ class PlainMessage(msgspec.Struct, gc=False):
     def turn(self) -> ModelMessage:
         turn = ModelMessage(self.role)
         for part in self.parts:
-            if isinstance(part, _Text):
+            if type(part) is _Text:
                 if part.content:
                     turn.texts.append(part.content)
-            elif isinstance(part, _Response):
+            elif type(part) is _Response:
                 turn.results.append(Result(part.response, part.name or None, part.id or None))
             elif part.name:
                 turn.requests.append(CallRequest(part.name, part.arguments, part.id or None))
@@ -80,7 +82,7 @@ _skim = msgspec.json.Decoder(list[_Reply | _Results | _ResultsAsUser]).decode
 
 def messages(written: Any) -> list[PlainMessage] | None:
     # A NUL must be replaced, and nesting limited, before a value can be stored.
-    if type(written) is not str or "\\u0000" in written:
+    if type(written) is not str or ("\\" in written and "\\u0000" in written):
         return None
     if len(written) > 2 * MAX_DEPTH and written.count("{") + written.count("[") > MAX_DEPTH:
         return None

@@ -5,7 +5,7 @@ import msgspec
 from spangauge.traces.dialects.base import DialectOptions
 from spangauge.traces.dialects.frameworks import framework_of
 from spangauge.traces.dialects.metadata import metadata_value
-from spangauge.traces.dialects.values import first_of, structured, text
+from spangauge.traces.dialects.values import first_of, structured
 from spangauge.traces.otlp.records import Attributes, Span
 from spangauge_scorers.core.run import Run
 
@@ -52,6 +52,6 @@ def read_labels(run: Run, spans: list[Span], options: DialectOptions) -> None:
 
 def _label(value: object) -> str | None:
     """A version or an id is often set as a number."""
-    if value is None:
-        return None
-    return str(value) if type(value) in (int, float) else text(value)
+    if value is None or type(value) is str:
+        return value or None
+    return str(value) if type(value) in (int, float) else None

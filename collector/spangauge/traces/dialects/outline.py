@@ -1,6 +1,7 @@
 """Works out which agent and which tool call each of a run's steps belongs to."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from operator import attrgetter
 
 import msgspec
@@ -16,7 +17,6 @@ MAX_CALL_DEPTH = 32
 """Calls nested deeper are listed at this depth, so that a Run can always be written as JSON."""
 # Ids settle ties the same way every time.
 _ORDER = attrgetter("start_ns", "end_ns", "span_id")
-_ID = attrgetter("span_id")
 _START = attrgetter("step.span.start_ns")
 
 
@@ -117,24 +117,16 @@ def _selections(every: list[Placed]) -> Outline:
 def _steps_in(run_spans: RunSpans, read: dict[bytes, Step]) -> tuple[list[Placed], bool]:
     """Also says whether there is a guardrail. The steps inside one are marked as aside."""
     root_id = run_spans.root and run_spans.root.span_id
-    ids = set(map(_ID, run_spans.spans))
-    children: defaultdict[bytes, list[Span]] = defaultdict(list)
-    pending: list[tuple[Span, Placed | None]] = []
-    # Latest first, so that they come off the stack in order.
-    for span in sorted(run_spans.spans, key=_ORDER, reverse=True):
-        if span.parent_id in ids and span.span_id != root_id:
-            children[span.parent_id].append(span)
-        else:
-            pending.append((span, None))
-
+    is_ordered = _is_depth_first(run_spans.spans)
     steps: list[Placed] = []
+    within: dict[bytes, Placed | None] = {}
     scopes = set()
     guarded: set[bytes] = set()
     responses: set[str] = set()
     repeats = False
-    while pending:
-        span, around = pending.pop()
+    for span in run_spans.spans if is_ordered else _depth_first(run_spans.spans, root_id):
         step = read.get(span.span_id)
+        around = None if span.span_id == root_id else within.get(span.parent_id)
         if span.parent_id in guarded or (step is None and is_guardrail(span)):
             guarded.add(span.span_id)
         if step is None:
@@ -152,11 +144,40 @@ def _steps_in(run_spans: RunSpans, read: dict[bytes, Step]) -> tuple[list[Placed
                     responses.add(response)
             elif span.failed and step.kind == "tool" and is_execution(span):
                 take_outcome(around, span)
-        if span.span_id in children:
-            for child in children.pop(span.span_id):
-                pending.append((child, around))
-    steps.sort(key=_START)
+        within[span.span_id] = around
+    if not is_ordered:
+        steps.sort(key=_START)
     return without_twins(steps) if repeats or len(scopes) > 1 else steps, bool(guarded)
+
+
+def _is_depth_first(spans: list[Span]) -> bool:
+    """As in most runs: each span starts later than the one before it, under that one or its ancestors."""
+    path, start_ns = [spans[0].span_id], spans[0].start_ns
+    for span in spans[1:]:
+        while path[-1] != span.parent_id:
+            path.pop()
+            if not path:
+                return False
+        if span.start_ns <= start_ns:
+            return False
+        path.append(span.span_id)
+        start_ns = span.start_ns
+    return True
+
+
+def _depth_first(spans: list[Span], root_id: bytes | None) -> Iterator[Span]:
+    ids = {span.span_id for span in spans}
+    children: defaultdict[bytes, list[Span]] = defaultdict(list)
+    pending: list[Span] = []
+    # Latest first, so that they come off the stack in order.
+    for span in sorted(spans, key=_ORDER, reverse=True):
+        if span.parent_id in ids and span.span_id != root_id:
+            children[span.parent_id].append(span)
+        else:
+            pending.append(span)
+    while pending:
+        yield (span := pending.pop())
+        pending += children.pop(span.span_id, ())
 
 
 def _place(step: Step, around: Placed | None) -> Placed:

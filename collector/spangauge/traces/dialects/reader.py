@@ -77,44 +77,50 @@ def read_step(span: Span) -> Step | None:
 def read_steps(many: Sequence[RunSpans]) -> list[dict[bytes, Step]]:
     """Each run's steps, by span id. One kind at a time is quicker, since its code stays in the caches."""
     found = []
-    by_kind: dict[Kind, list[tuple[Step, Sequence[LogRecord], Framework | None]]] = defaultdict(list)
+    alike: dict[tuple[Kind, Framework | None], list[Step]] = defaultdict(list)
+    logs: dict[int, list[LogRecord]] = defaultdict(list)
     for run_spans in many:
-        logs: dict[bytes, list[LogRecord]] = {}
-        for record in run_spans.logs:
-            logs.setdefault(record.span_id, []).append(record)
         steps = {}
         for span in run_spans.spans:
             framework = framework_of(span)
             kind = _kind_of(span, framework)
             if kind is not None and kind != "detail":
                 step = steps[span.span_id] = Step(kind, span)
-                by_kind[kind].append((step, logs.get(span.span_id, ()) if logs else (), framework))
+                alike[kind, framework].append(step)
+        for record in run_spans.logs:
+            if record.span_id in steps:
+                logs[id(steps[record.span_id])].append(record)
         found.append(steps)
-    for alike in by_kind.values():
-        for step, own_logs, _ in alike:
-            genai.read(step, own_logs)
-        for step, _, framework in alike:
-            _read_further(step, framework)
+    for (kind, framework), group in alike.items():
+        for step in group:
+            genai.read(step, logs.get(id(step), ()) if logs else ())
+        _read_further(group, kind, framework)
     return found
 
 
-def _read_further(step: Step, framework: Framework | None) -> None:
-    kind, span = step.kind, step.span
-    if says_more := not _FURTHER_KEYS.isdisjoint(span.attributes):
+def _read_further(steps: list[Step], kind: Kind, framework: Framework | None) -> None:
+    mixed = [step for step in steps if not _FURTHER_KEYS.isdisjoint(step.span.attributes)]
+    for step in mixed:
         for convention in _OTHER_CONVENTIONS:
-            if not span.attributes.keys().isdisjoint(convention.KEYS):
+            if not step.span.attributes.keys().isdisjoint(convention.KEYS):
                 convention.read(step)
-    if kind == "tool" and step.tool is None:
-        step.tool = span.name.removeprefix("execute_tool ")
-    elif kind == "agent" and step.agent is None and span.name != "invoke_agent":
-        step.agent = span.name.removeprefix("invoke_agent ") or None
+    if kind == "tool":
+        for step in steps:
+            if step.tool is None:
+                step.tool = step.span.name.removeprefix("execute_tool ")
+    elif kind == "agent":
+        for step in steps:
+            if step.agent is None and step.span.name != "invoke_agent":
+                step.agent = step.span.name.removeprefix("invoke_agent ") or None
     if framework:
-        step.calls_models = framework.calls_models
-        step.content_hint = framework.content_hint or step.content_hint
-        framework.amend(step)
-    if says_more and kind == "model":
-        read_response(step)
-        step.stated_cost = stated_cost(span.attributes)
+        calls_models, hint, amend = framework.calls_models, framework.content_hint, framework.amend
+        for step in steps:
+            step.calls_models, step.content_hint = calls_models, hint or step.content_hint
+            amend(step)
+    if kind == "model":
+        for step in mixed:
+            read_response(step)
+            step.stated_cost = stated_cost(step.span.attributes)
 
 
 def _kind_of(span: Span, framework: Framework | None) -> Kind | None:

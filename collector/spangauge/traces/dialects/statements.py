@@ -14,7 +14,7 @@ def spokesman(root: Span | None, steps: list[Step]) -> Step | None:
     """The root's step, or the one directly inside it if that is the same agent again and has the content."""
     if root is None or not steps or steps[0].span.span_id != root.span_id:
         return None
-    outer, inner = steps[0], steps[min(1, len(steps) - 1)]
+    outer, inner = steps[0], steps[:2][-1]
     repeats = (
         (inner.input is not None or inner.inputs is not None)
         and outer.input is None
