@@ -96,7 +96,8 @@ class Evidence:
             return source
         if source is None:
             return ""
-        text = self._sources[at] = _tools_as_text(source) if source is self._run.tools else _as_text(source)
+        tools = self._run.tools
+        text = self._sources[at] = _tools_as_text(tools) if tools and source is tools else _as_text(source)
         return text
 
     def _holds_verbatim(self, wanted: str) -> bool:

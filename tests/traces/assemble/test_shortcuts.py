@@ -8,9 +8,10 @@ import pytest
 from benchmarks.service.load import Load
 from benchmarks.service.web_spans import web_mix
 from spangauge.traces.assemble import Arrival, Assembler, Waits
-from spangauge.traces.assemble.folding import Folded, Pieces
+from spangauge.traces.assemble.folding import Pieces
 from spangauge.traces.dialects import DialectOptions, plumbing_sieve, reduce_plain, role_of
 from spangauge.traces.otlp.decode import decode_spans
+from spangauge.traces.otlp.folded import Folded
 from tests.support.spans import span, whole_run
 
 

@@ -5,6 +5,8 @@ import json
 import pytest
 
 from spangauge.base.text import loads
+from spangauge.traces.assemble.folding import Pieces
+from spangauge.traces.otlp.folded import Unfolding
 from tests.traces.dialects.recorded import rebuilt, span
 
 
@@ -83,3 +85,20 @@ def test_messages_read_the_same_as_text_and_as_nested_values(words):
 def test_a_long_request_reads_the_same_as_a_short_one(words):
     short, long = (run_of(adk([user("A" * size), user(words)])) for size in (1, 9001))
     assert (long.input, len(long.history)) == (short.input, 1)
+
+
+@pytest.mark.parametrize("second", ["AB", "ABC", "ABCD", "AC", "ACD", "BAC", "A"])
+@pytest.mark.parametrize("separator", [",", ", "])
+def test_folded_prompts_read_as_they_did_whole(second, separator):
+    prompts = [
+        json.dumps([user(letter * 1000) for letter in letters], separators=(between, ":"))
+        for letters, between in (("AB", ","), (second, separator))
+    ]
+    calls = [span(at, 1, "chat", {"gen_ai.input.messages": each}) for at, each in enumerate(prompts, 2)]
+    spans = [span(1, None, "invoke_agent", {}, end=9999), *calls]
+    whole, pieces = rebuilt(spans).run, Pieces()
+    for call in calls:
+        pieces.fold(call)
+    assert type(calls[0].attributes) is Unfolding
+    assert rebuilt(spans).run == whole
+    assert [words[0] for words in whole.context] == [letter for letter in second if letter in "CD"]

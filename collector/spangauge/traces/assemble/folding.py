@@ -4,61 +4,20 @@ Every model call resends the conversation. Where that is one JSON text, it is cu
 and other texts are then pieces, which the spans share. Only media is lost: see `media`.
 """
 
-from collections.abc import Iterator
 from typing import Any
 
 import msgspec
 from msgspec import Raw
 
 from spangauge.traces.assemble.media import SHORTEST, without_media
+from spangauge.traces.otlp.folded import HOLE, Folded, Unfolding
 from spangauge.traces.otlp.records import Attributes, Event, LogRecord, Span
-
-HOLE = '"\\u0000"'
-"""Stands in a frame for the list that was taken out of it."""
 
 _SHORTEST_CUT = 2048
 _DEEPEST_LIST = 4
 _ENTRY_BYTES = 48
 _RECORD_BYTES = 400
 _decode_level = msgspec.json.Decoder(list[Raw] | dict[str, Raw]).decode
-
-
-class Folded(msgspec.Struct, gc=False):
-    """A JSON text, as the objects of its longest list and the frame around that list."""
-
-    frame: str
-    separator: str
-    items: list[str]
-
-    def __len__(self) -> int:
-        return len(self.frame) + sum(map(len, self.items))
-
-    def text(self) -> str:
-        before, _, after = self.frame.partition(HOLE)
-        return f"{before}[{self.separator.join(self.items)}]{after}"
-
-
-class Unfolding(dict[str, Any]):
-    """Attributes that put a folded text together for each reader, so that a run never holds them all."""
-
-    def __getitem__(self, key: str) -> Any:
-        return _unfolded(super().__getitem__(key))
-
-    def get(self, key: str, default: Any = None) -> Any:
-        return _unfolded(super().get(key, default))
-
-    def items(self) -> Iterator[tuple[str, Any]]:  # type: ignore[override]
-        return ((key, _unfolded(value)) for key, value in super().items())
-
-    def __or__(self, other: Attributes) -> "Unfolding":  # type: ignore[override]
-        return Unfolding(super().__or__(other))
-
-    def __ror__(self, other: Attributes) -> "Unfolding":  # type: ignore[override]
-        return Unfolding(super().__ror__(other))
-
-
-def _unfolded(value: Any) -> Any:
-    return value.text() if type(value) is Folded else value
 
 
 class Pieces:

@@ -11,10 +11,10 @@ import zstandard
 from msgspec.msgpack import Ext
 from msgspec.structs import replace
 
-from spangauge.traces.assemble.folding import Folded
 from spangauge.traces.assemble.held import Held, HeldLog
 from spangauge.traces.assemble.redaction import NewValues, NoRedaction, Redacted, Redaction, Seals, joined
 from spangauge.traces.dialects.values import decoded
+from spangauge.traces.otlp.folded import Folded
 from spangauge.traces.otlp.records import Attributes, Event
 from spangauge_scorers.core.memo import Memo
 

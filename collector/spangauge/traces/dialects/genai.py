@@ -27,6 +27,7 @@ from spangauge.traces.dialects.values import (
     structured,
     text,
 )
+from spangauge.traces.otlp.folded import added_objects
 from spangauge.traces.otlp.records import Attributes, LogRecord, Span
 from spangauge_scorers.core.run import ToolDeclaration
 from spangauge_scorers.core.toolset import Toolset
@@ -179,18 +180,12 @@ class _GenAiPrompt(Prompt):
     def added_to(self, earlier: Prompt) -> list[ModelMessage] | None:
         if not isinstance(earlier, _GenAiPrompt):
             return None
-        now, before = self._attributes.get(_INPUT), earlier._attributes.get(_INPUT)
-        if (
-            type(now) is str
-            and type(before) is str
-            and before.endswith("}]")
-            and now.startswith(f"{before[:-1]},")
-        ):
-            added = f"[{now[len(before) :]}"
-            if genai_plain.are_echoes(added):
-                return []
-            return list(map(_read_message, mappings(added) or ())) or None
-        return None
+        added = added_objects(self._attributes, earlier._attributes, _INPUT)
+        if added is None:
+            return None
+        return (
+            [] if genai_plain.are_echoes(added) else list(map(_read_message, mappings(added) or ())) or None
+        )
 
     def instructions(self) -> str | None:
         return _read_instructions(self._attributes.get(_INSTRUCTIONS))

@@ -1,12 +1,11 @@
 """Blanks the values that an SDK's length limit cut off. Nothing marks them, but they share one length."""
 
 import re
-from collections.abc import Sized
-from typing import cast
 
 import msgspec
 
 from spangauge.traces.dialects.values import is_cut_json
+from spangauge.traces.otlp.folded import Folded
 from spangauge.traces.otlp.records import Attributes, Span
 
 _SHORTEST_LIMIT = 32
@@ -21,7 +20,7 @@ def without_cut_values(spans: list[Span]) -> list[Span]:
     limit = max(map(len, values), default=0)
     # A folded text is whole JSON. If one is longer than the rest, no limit cut those.
     folded = (v for attributes in holders if type(attributes) is not dict for v in attributes.values())
-    if any(isinstance(value, msgspec.Struct) and len(cast(Sized, value)) > limit for value in folded):
+    if any(type(value) is Folded and len(value) > limit for value in folded):
         return spans
     if limit < _SHORTEST_LIMIT:
         return spans
