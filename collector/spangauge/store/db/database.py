@@ -106,7 +106,7 @@ def insert_rows(
     whole = len(rows) - len(rows) % ROWS_PER_INSERT
     groups = [tuple(chain(*rows[at : at + ROWS_PER_INSERT])) for at in range(0, whole, ROWS_PER_INSERT)]
     return sum(
-        connection.exec_driver_sql(_insert_values(table, columns, count, on_conflict), values).rowcount
+        _execute_many(connection, _insert_values(table, columns, count, on_conflict), values)
         for count, values in ((ROWS_PER_INSERT, groups), (1, list(rows[whole:])))
         if values
     )
@@ -132,7 +132,7 @@ def insert_alike(
                 rows.append((number, *cells))
     if shared:
         source = f"SELECT value{', ?' * (len(columns) - 1)} FROM json_each(?) WHERE true"
-        connection.exec_driver_sql("INSERT OR FAIL " + _into(table, columns, source, "DO NOTHING"), shared)
+        _execute_many(connection, "INSERT OR FAIL " + _into(table, columns, source, "DO NOTHING"), shared)
     insert_rows(connection, table, columns, rows)
 
 
@@ -168,6 +168,12 @@ def insert_returning(
         statement = _insert_values(table, columns, len(group), ending)
         found += connection.exec_driver_sql(statement, tuple(chain(*group))).all()
     return found
+
+
+def _execute_many(connection: sa.Connection, statement: str, rows: Sequence[tuple[Any, ...]]) -> int:
+    """For SQLite. A commit has some twenty of these, and SQLAlchemy would take longer than most of them."""
+    driver: Any = connection.connection.driver_connection
+    return int(driver.executemany(statement, rows).rowcount)
 
 
 @cache
@@ -240,7 +246,7 @@ def _json_rows(element: _JsonRows, compiler: SQLCompiler, **options: Any) -> str
 
 
 class Among(FunctionElement[bool]):
-    """Like `in_`, for thousands of whole numbers: they travel as one parameter."""
+    """Like `in_`, for thousands of whole numbers or texts: they travel as one parameter, in JSON."""
 
     inherit_cache = True
 
@@ -251,10 +257,12 @@ class Among(FunctionElement[bool]):
 
 @compiles(Among)
 def _among(element: Among, compiler: SQLCompiler, **options: Any) -> str:
-    column, numbers = (compiler.process(each, **options) for each in element.clauses)
-    if compiler.dialect.name == "postgresql":
-        return f"{column} = ANY (translate({numbers}, '[]', '{{}}')::bigint[])"
-    return f"{column} IN (SELECT value FROM json_each({numbers}))"
+    column, values = (compiler.process(each, **options) for each in element.clauses)
+    if compiler.dialect.name != "postgresql":
+        return f"{column} IN (SELECT value FROM json_each({values}))"
+    if isinstance(element.clauses.clauses[0].type, sa.Text):
+        return f"{column} = ANY (ARRAY(SELECT json_array_elements_text(CAST({values} AS json))))"
+    return f"{column} = ANY (translate({values}, '[]', '{{}}')::bigint[])"
 
 
 class JsonList(FunctionElement[str]):

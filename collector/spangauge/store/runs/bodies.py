@@ -7,7 +7,7 @@ import json
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, TypeVar
 
 import msgspec
 import sqlalchemy as sa
@@ -97,7 +97,7 @@ class _Shared(msgspec.Struct, Generic[P], array_like=True, gc=False):
         return chain(self.instructions, self.tools, self.history, *self.context.values())
 
 
-class PackedRun(NamedTuple):
+class PackedRun(msgspec.Struct, gc=False):
     """A run that is ready to be stored."""
 
     run: Run
@@ -159,14 +159,15 @@ def store_pieces(connection: sa.Connection, splits: Sequence[PackedRun]) -> list
     """Returns the bodies. The same transaction must store each of them once."""
     ids = add_pieces(connection, Counter(chain.from_iterable(each.shared.pieces() for each in splits)))
     bodies, id_of = [], ids.__getitem__
-    for _, own, shared in splits:
+    for each in splits:
+        shared = each.shared
         named = (
             [*map(id_of, shared.instructions)],
             [*map(id_of, shared.tools)],
             [*map(id_of, shared.history)],
             shared.context and {at: [*map(id_of, text)] for at, text in shared.context.items()},
         )
-        bodies.append(compress_body(b"[%b,%b]" % (_encode(named), own)))
+        bodies.append(compress_body(b"[%b,%b]" % (_encode(named), each.own)))
     return bodies
 
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import msgspec
 import sqlalchemy as sa
 
-from spangauge.store.db.database import chunks, insert_rows
+from spangauge.store.db.database import Among, chunks, insert_rows
 from spangauge.store.db.schema import (
     PEOPLES_WORK,
     jobs,
@@ -35,7 +35,7 @@ from spangauge_scorers import Run
 
 _decode_closing = msgspec.msgpack.Decoder(Closing).decode
 _IDS: sa.BindParameter[Any] = sa.bindparam("ids", expanding=True)
-_STORED = sa.select(runs.c.id, runs.c.seq, runs.c.closing).where(runs.c.id.in_(_IDS))
+_STORED = sa.select(runs.c.id, runs.c.seq, runs.c.closing).where(Among(runs.c.id, sa.bindparam("ids")))
 _REPLACED = sa.select(replaced_runs.c.id, replaced_runs.c.revision).where(replaced_runs.c.id.in_(_IDS))
 
 
@@ -86,12 +86,9 @@ def latest_of(records: Sequence[RunRecord]) -> list[RunRecord]:
     return list(latest.values())
 
 
-def stored_among(connection: sa.Connection, ids: Collection[str]) -> dict[str, Stored]:
-    return {
-        run_id: Stored(seq, _decode_closing(closing).revision)
-        for chunk in chunks(list(ids))
-        for run_id, seq, closing in connection.execute(_STORED, {"ids": chunk})
-    }
+def stored_among(connection: sa.Connection, ids: Sequence[str]) -> dict[str, Stored]:
+    found = connection.execute(_STORED, {"ids": msgspec.json.encode(ids).decode()})
+    return {run_id: Stored(seq, _decode_closing(closing).revision) for run_id, seq, closing in found}
 
 
 def merged_already(connection: sa.Connection, records: Sequence[RunRecord]) -> set[str]:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from itertools import groupby
-from operator import itemgetter
+from operator import add, itemgetter
 from typing import Any
 
 import sqlalchemy as sa
@@ -212,7 +212,7 @@ def _accumulate(totals: dict[Key, list[Any]], key: Key, sums: list[Any], last_se
     if (old := totals.get(key)) is None:
         totals[key] = [*sums, last_seq]
     else:
-        totals[key] = [*(a + b for a, b in zip(old, sums, strict=False)), max(old[-1], last_seq)]
+        totals[key] = [*map(add, old, sums), max(old[-1], last_seq)]
 
 
 def _add_to(connection: sa.Connection, table: sa.Table, totals: dict[Key, list[Any]]) -> None:
