@@ -13,7 +13,7 @@ from spangauge.detection.incidents.incident import Incident
 from spangauge.monitor.causes.comparison import compare
 from spangauge.monitor.causes.explainer import explain
 from spangauge.store import open_database
-from spangauge.store.db.database import insert_rows
+from spangauge.store.db.inserting import insert_rows
 from spangauge.store.db.schema import runs
 from spangauge.store.runs.scores import insert_scores
 from spangauge.store.runs.versions import AgentScope

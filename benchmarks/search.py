@@ -10,7 +10,7 @@ from benchmarks.reading.traffic import scored_runs
 from benchmarks.service.load import Load
 from benchmarks.service.subject import WARM_UP_RUNS, Subject, scratch_folder
 from spangauge.store import open_database
-from spangauge.store.db.database import insert_rows
+from spangauge.store.db.inserting import insert_rows
 from spangauge.store.db.schema import run_entries
 from spangauge.store.runs import RunReader, TextIndexer
 from spangauge.store.runs.catalogue import SearchRow

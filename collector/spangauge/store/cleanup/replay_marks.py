@@ -5,7 +5,8 @@ import uuid
 
 import sqlalchemy as sa
 
-from spangauge.store.db.database import Database, insert_rows
+from spangauge.store.db.database import Database
+from spangauge.store.db.inserting import insert_rows
 from spangauge.store.db.schema import replay_marks
 
 MARGIN_S = 300.0

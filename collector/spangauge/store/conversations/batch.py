@@ -9,7 +9,7 @@ import msgspec
 import sqlalchemy as sa
 
 from spangauge.store.conversations.keys import Links, id_of_opening, id_of_session
-from spangauge.store.db.database import insert_rows
+from spangauge.store.db.inserting import insert_rows
 from spangauge.store.db.schema import conversation_turns, conversations
 
 CANDIDATES = 100

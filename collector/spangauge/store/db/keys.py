@@ -4,7 +4,8 @@ import secrets
 
 import sqlalchemy as sa
 
-from spangauge.store.db.database import Database, insert_rows
+from spangauge.store.db.database import Database
+from spangauge.store.db.inserting import insert_rows
 from spangauge.store.db.schema import shared_keys
 
 

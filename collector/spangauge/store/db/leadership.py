@@ -13,8 +13,9 @@ from collections.abc import Callable
 
 import sqlalchemy as sa
 
-from spangauge.store.db.database import Database, insert_rows
+from spangauge.store.db.database import Database
 from spangauge.store.db.errors import typed_errors
+from spangauge.store.db.inserting import insert_rows
 from spangauge.store.db.schema import monitor_epoch
 
 LOCK_KEY = int.from_bytes(b"sg-watch")

@@ -13,7 +13,8 @@ from spangauge.detection.incidents.incident import Incident
 from spangauge.detection.incidents.slices import slices_of
 from spangauge.detection.text.wording import Wording
 from spangauge.detection.watcher import Scoresheet
-from spangauge.store.db.database import Database, insert_rows
+from spangauge.store.db.database import Database
+from spangauge.store.db.inserting import insert_rows
 from spangauge.store.db.leadership import fence
 from spangauge.store.db.schema import monitor_state, score_feed
 from spangauge.store.incidents.incidents import write_incidents

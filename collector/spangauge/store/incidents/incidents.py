@@ -9,7 +9,8 @@ import sqlalchemy as sa
 
 from spangauge.detection.incidents.incident import Explanation, Incident
 from spangauge.detection.incidents.slices import RELEASE_DIMENSIONS, Slice, is_in_slice
-from spangauge.store.db.database import Database, insert_rows
+from spangauge.store.db.database import Database
+from spangauge.store.db.inserting import insert_rows
 from spangauge.store.db.schema import incidents
 from spangauge_scorers import Run
 

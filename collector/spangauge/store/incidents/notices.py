@@ -2,7 +2,8 @@
 
 import msgspec
 
-from spangauge.store.db.database import Database, insert_rows
+from spangauge.store.db.database import Database
+from spangauge.store.db.inserting import insert_rows
 from spangauge.store.db.leadership import fence
 from spangauge.store.db.schema import notices
 

@@ -12,7 +12,8 @@ import sqlalchemy as sa
 from spangauge.base.text import clean
 from spangauge.detection.incidents.incident import Incident
 from spangauge.detection.incidents.inquiry import REVIEW, Inquiry
-from spangauge.store.db.database import Database, chunks, fetch_at_once, insert_rows
+from spangauge.store.db.database import Database, chunks, fetch_at_once
+from spangauge.store.db.inserting import insert_rows
 from spangauge.store.db.leadership import fence
 from spangauge.store.db.schema import inquiries, inquiry_samples, jobs, runs, scores
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import msgspec
 import sqlalchemy as sa
 
-from spangauge.store.db.database import insert_rows
+from spangauge.store.db.inserting import insert_rows
 from spangauge.store.db.schema import judge_ledger
 from spangauge.store.db.turns import take_turn, try_turn
 

@@ -8,7 +8,8 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from spangauge.store.conversations.whole import is_unchanged, whole_conversations
-from spangauge.store.db.database import Database, insert_rows
+from spangauge.store.db.database import Database
+from spangauge.store.db.inserting import insert_rows
 from spangauge.store.db.schema import jobs, runs
 from spangauge.store.incidents import feed
 from spangauge.store.runs.bodies import runs_by_seq

@@ -7,7 +7,8 @@ import sqlalchemy as sa
 
 from spangauge.base.errors import UserError
 from spangauge.store.db.column_types import with_short_names
-from spangauge.store.db.database import Database, insert_rows
+from spangauge.store.db.database import Database
+from spangauge.store.db.inserting import insert_rows
 from spangauge.store.db.schema import kept_runs, metadata, runs, text_pages, text_prints, unindexed_pages
 
 ROWS_PER_BATCH = 500

@@ -12,7 +12,8 @@ from spangauge.base.clock import Now, service_time
 from spangauge.base.errors import UserError
 from spangauge.base.text import clean
 from spangauge.store.conversations.whole import MOST_TURNS
-from spangauge.store.db.database import Database, chunks, insert_rows
+from spangauge.store.db.database import Database, chunks
+from spangauge.store.db.inserting import insert_rows
 from spangauge.store.db.schema import corrections, dataset_runs, kept_runs, score_reviews, scores
 from spangauge.store.review import entries
 from spangauge.store.review.agreement import Agreement

@@ -15,7 +15,7 @@ from spangauge.base.metrics.labels import AgentKey, label_value
 from spangauge.base.text import clean
 from spangauge.detection.behaviour.clock import FUTURE_S
 from spangauge.detection.incidents.slices import instruction_hash
-from spangauge.store.db.database import insert_rows
+from spangauge.store.db.inserting import insert_rows
 from spangauge.store.db.schema import run_blocks, run_entries
 from spangauge.store.db.turns import lane_of
 from spangauge.store.runs.searched_text import searchable_text

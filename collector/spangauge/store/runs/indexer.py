@@ -2,7 +2,8 @@
 
 import sqlalchemy as sa
 
-from spangauge.store.db.database import Database, insert_rows
+from spangauge.store.db.database import Database
+from spangauge.store.db.inserting import insert_rows
 from spangauge.store.db.schema import kept_entries, kept_runs, run_entries, runs, unindexed_pages
 from spangauge.store.db.turns import try_turn
 from spangauge.store.runs.bodies import unpack_runs

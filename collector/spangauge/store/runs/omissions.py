@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 import sqlalchemy as sa
 
-from spangauge.store.db.database import insert_rows
+from spangauge.store.db.inserting import insert_rows
 from spangauge.store.db.schema import omissions
 from spangauge.store.db.turns import lane_of
 

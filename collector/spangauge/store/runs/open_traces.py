@@ -8,7 +8,8 @@ import msgspec
 import sqlalchemy as sa
 
 from spangauge.base.clock import service_time
-from spangauge.store.db.database import Database, chunks, insert_rows
+from spangauge.store.db.database import Database, chunks
+from spangauge.store.db.inserting import insert_rows
 from spangauge.store.db.schema import runs, silences, trace_parts
 from spangauge.store.db.turns import try_turn
 from spangauge.store.runs.tombstones import ConversationScope, buried_parts, has_tombstones

@@ -14,7 +14,8 @@ import msgspec
 import sqlalchemy as sa
 
 from spangauge.store.db.compression import compress, decompress
-from spangauge.store.db.database import Database, chunks, insert_returning, insert_rows
+from spangauge.store.db.database import Database, chunks
+from spangauge.store.db.inserting import insert_returning, insert_rows
 from spangauge.store.db.schema import piece_changes, pieces
 from spangauge.store.db.turns import take_turn
 

@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 import msgspec
 import sqlalchemy as sa
 
-from spangauge.store.db.database import Among, chunks, insert_rows
+from spangauge.store.db.database import Among, chunks
+from spangauge.store.db.inserting import insert_rows
 from spangauge.store.db.schema import (
     PEOPLES_WORK,
     jobs,

@@ -11,7 +11,8 @@ import sqlalchemy as sa
 
 from spangauge.base.metrics.labels import OTHER_AGENTS, OVERFLOW, AgentKey, Capped, label_value
 from spangauge.store.db.column_types import shortened
-from spangauge.store.db.database import fetch_at_once, insert_alike, insert_returning, insert_rows
+from spangauge.store.db.database import fetch_at_once
+from spangauge.store.db.inserting import insert_alike, insert_returning, insert_rows
 from spangauge.store.db.schema import run_entries, run_totals, score_totals, score_trends, scores
 from spangauge.store.db.turns import lane_of
 from spangauge.store.runs.catalogue import RUNS_PER_BLOCK, SearchRow, mark_blocks

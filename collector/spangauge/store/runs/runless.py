@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from spangauge.store.db.database import Database, chunks, fetch_at_once, insert_rows
+from spangauge.store.db.database import Database, chunks, fetch_at_once
+from spangauge.store.db.inserting import insert_rows
 from spangauge.store.db.schema import runs, service_traffic
 from spangauge.store.db.turns import try_turn
 from spangauge.traces.assemble.runless import ADVICE, ORDINARY, Runless

@@ -7,7 +7,7 @@ import msgspec
 import sqlalchemy as sa
 
 from spangauge.base.text import clean
-from spangauge.store.db.database import insert_rows
+from spangauge.store.db.inserting import insert_rows
 from spangauge.store.db.schema import scores
 from spangauge_scorers import Feedback
 

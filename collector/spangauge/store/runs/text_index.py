@@ -16,7 +16,8 @@ import msgspec
 import numpy as np
 import sqlalchemy as sa
 
-from spangauge.store.db.database import Database, fetch_at_once, insert_rows
+from spangauge.store.db.database import Database, fetch_at_once
+from spangauge.store.db.inserting import insert_rows
 from spangauge.store.db.schema import TEXT_SEARCH, run_entries, text_pages, unindexed_pages
 from spangauge.store.runs.text_prints import (
     BREAKS,

@@ -15,7 +15,8 @@ import numpy as np
 import sqlalchemy as sa
 from numpy.typing import NDArray
 
-from spangauge.store.db.database import Among, Hex, fetch_at_once, insert_rows
+from spangauge.store.db.database import Among, Hex, fetch_at_once
+from spangauge.store.db.inserting import insert_rows
 from spangauge.store.db.schema import text_prints
 
 RUNS_PER_STRIP = 64

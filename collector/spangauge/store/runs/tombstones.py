@@ -14,7 +14,8 @@ import sqlalchemy as sa
 
 from spangauge.base.metrics.labels import label_value
 from spangauge.detection.behaviour.clock import FUTURE_S
-from spangauge.store.db.database import chunks, insert_rows
+from spangauge.store.db.database import chunks
+from spangauge.store.db.inserting import insert_rows
 from spangauge.store.db.schema import tombstones
 from spangauge.store.runs.catalogue import start_of
 from spangauge.store.runs.history import ComparableTurn, Quote

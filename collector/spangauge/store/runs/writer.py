@@ -10,8 +10,9 @@ import sqlalchemy as sa
 from msgspec.structs import replace
 
 from spangauge.detection.text.wording import WordingSampler
-from spangauge.store.db.database import Database, insert_alike, insert_numbered
+from spangauge.store.db.database import Database
 from spangauge.store.db.errors import typed_errors
+from spangauge.store.db.inserting import insert_alike, insert_numbered
 from spangauge.store.db.schema import runs, ungrouped_runs
 from spangauge.store.incidents import feed
 from spangauge.store.runs.bodies import store_pieces
