@@ -9,7 +9,7 @@ import msgspec
 from spangauge_scorers.core.conversation import Conversation
 from spangauge_scorers.core.expectations import AMBIGUOUS, NOTES
 from spangauge_scorers.core.run import Run
-from spangauge_scorers.core.toolset import Toolset
+from spangauge_scorers.core.shared import SharedExpectations, Toolset
 
 
 class Unknown(KeyError):
@@ -67,7 +67,7 @@ def _copied(value: Any) -> Any:
     if isinstance(value, msgspec.Struct):
         fields = {name: _copied(getattr(value, name)) for name in value.__struct_fields__}
         return msgspec.structs.replace(value, **fields)
-    if type(value) is dict:
+    if type(value) in (dict, SharedExpectations):
         return {key: _copied(item) for key, item in value.items()}
     return [_copied(item) for item in value] if type(value) in (list, Toolset) else value
 

@@ -8,7 +8,7 @@ from urllib.parse import unquote
 import msgspec
 
 from spangauge_scorers.core.run import Run, ToolCall, ToolDeclaration
-from spangauge_scorers.core.toolset import once_per_toolset
+from spangauge_scorers.core.shared import once_if_shared
 from spangauge_scorers.grounding.identifiers import Mention, plain_text
 from spangauge_scorers.leaks.placeholders import MARK, digest_of
 
@@ -166,7 +166,7 @@ def _as_text(value: Any) -> str:
         return str(value)
 
 
-@once_per_toolset
+@once_if_shared
 def _tools_as_text(tools: list[ToolDeclaration]) -> str:
     """A model may copy an example id from a tool's docs."""
     return _EXAMPLES.sub("", _as_text(tools))

@@ -8,8 +8,8 @@ from spangauge_scorers.core.base import DeclaredScorer
 from spangauge_scorers.core.expectations import ACTUAL_CALLS, parse_calls
 from spangauge_scorers.core.feedback import Feedback, Skip
 from spangauge_scorers.core.run import Run, ToolCall, ToolDeclaration
+from spangauge_scorers.core.shared import once_if_shared
 from spangauge_scorers.core.showing import clip, listed
-from spangauge_scorers.core.toolset import once_per_toolset
 from spangauge_scorers.schemas.validation import Checker, Misfit, TooCostly, tool_checker
 from spangauge_scorers.tools.tool_trajectory import FRAMEWORK_CALLS
 
@@ -104,4 +104,4 @@ class _Tools:
         return ([] if doubt else misfits), doubt
 
 
-_tools_of = once_per_toolset(_Tools)
+_tools_of = once_if_shared(_Tools)

@@ -1,12 +1,13 @@
 """ToolTrajectory: did the agent make the expected tool calls?"""
 
 from collections.abc import Sequence
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 from spangauge_scorers.core.base import DeclaredScorer, declared
 from spangauge_scorers.core.expectations import ACTUAL_CALLS, EXPECTED_CALLS, note_on, parse_calls
 from spangauge_scorers.core.feedback import Feedback, Skip
 from spangauge_scorers.core.run import Run, ToolCall
+from spangauge_scorers.core.shared import once_if_shared
 from spangauge_scorers.core.showing import listed
 from spangauge_scorers.tools.call_alignment import Line, align
 from spangauge_scorers.tools.call_diff import differences, matches, pair
@@ -50,7 +51,7 @@ class ToolTrajectory(DeclaredScorer):
             return self.without_reference(run, EXPECTED_CALLS)
         key = EXPECTED_CALLS
         try:
-            expected = self._comparable(parse_calls(run.expectations[key]))
+            expected = self._comparable(_expected_calls(run.expectations))
             key = ACTUAL_CALLS
             stated = _stated_calls(run)
         except ValueError as error:
@@ -102,6 +103,11 @@ class ToolTrajectory(DeclaredScorer):
             remaining = iter(actual)
             return all(any(matches(wanted, call) for call in remaining) for wanted in expected)
         return not pair(expected, actual).missing
+
+
+@once_if_shared
+def _expected_calls(expectations: dict[str, Any]) -> list[ToolCall]:
+    return parse_calls(expectations[EXPECTED_CALLS])
 
 
 def _stated_calls(run: Run) -> list[ToolCall] | None:

@@ -12,7 +12,7 @@ from spangauge.scoring.privacy.names import Holds
 from spangauge.scoring.privacy.shapes import shaped
 from spangauge.scoring.privacy.tables import may_head_a_column
 from spangauge_scorers import Run
-from spangauge_scorers.core.toolset import once_per_toolset
+from spangauge_scorers.core.shared import once_if_shared
 
 MAX_REMEMBERED = 50_000
 
@@ -46,11 +46,9 @@ class Prefilter:
 
     def suspects(self, run: Run) -> Iterator[tuple[Any, int | None]]:
         """The parts to search, each with the key under which it can be remembered as clean."""
-        new: dict[int, Any] = {}
-        if run.tools and (key := _key_of_tools(run.tools)) not in self._clean:
-            new[key] = run.tools
-        for part in (run.instructions, run.expectations, *(run.history or ())):
-            if part and (key := _key_of(part)) not in self._clean:
+        new = {}
+        for part in (run.instructions, run.tools, run.expectations, *(run.history or ())):
+            if part and (key := hash(part) if type(part) is str else _key_of(part)) not in self._clean:
                 new[key] = part
         varying = varying_content(run)
         if not may_hold_secret([varying, *new.values()]):
@@ -70,11 +68,9 @@ class Prefilter:
         self._clean.update(keys)
 
 
+@once_if_shared
 def _key_of(part: Any) -> int:
     try:
-        return hash(part if type(part) is str else encode(part))
+        return hash(encode(part))
     except (TypeError, ValueError):  # keys or text that JSON cannot hold
         return hash(repr(part))
-
-
-_key_of_tools = once_per_toolset(_key_of)

@@ -1,23 +1,29 @@
 """What one source of references has to say about a run."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from spangauge_scorers import Run
 from spangauge_scorers.core.expectations import AMBIGUOUS, NOTES
+from spangauge_scorers.core.shared import SharedExpectations
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class FoundReference:
     values: dict[str, Any] = field(default_factory=dict)
     notes: dict[str, str] = field(default_factory=dict)
     ambiguous: tuple[str, ...] = ()
 
+    @cached_property
+    def _alone(self) -> SharedExpectations:
+        return SharedExpectations({**self.values, NOTES: self.notes})
+
     def add_to(self, run: Run) -> None:
         """Fill in the keys that no earlier source has settled."""
         known = run.expectations
         if not known and self.notes and not self.ambiguous:
-            run.expectations = {**self.values, NOTES: self.notes.copy()}
+            run.expectations = self._alone
             return
         found = {key: value for key, value in self.values.items() if not is_settled(run, key)}
         if notes := {key: note for key, note in self.notes.items() if not is_settled(run, key)}:

@@ -21,7 +21,7 @@ from spangauge.store.runs.pieces import add_pieces, count_uses, read_pieces, rel
 from spangauge_scorers import Run
 from spangauge_scorers.core.memo import Memo
 from spangauge_scorers.core.run import Message, ToolCall, ToolDeclaration, Usage
-from spangauge_scorers.core.toolset import once_per_toolset
+from spangauge_scorers.core.shared import once_if_shared
 
 P = TypeVar("P")
 
@@ -152,7 +152,7 @@ def _passages(text: str) -> list[bytes]:
 
 
 _INSTRUCTIONS = Memo(_passages, max_keys=1024, max_length=2**20)
-_encode_tools = once_per_toolset(_encode)
+_encode_tools = once_if_shared(_encode)
 
 
 def store_pieces(connection: sa.Connection, splits: Sequence[PackedRun]) -> list[bytes]:

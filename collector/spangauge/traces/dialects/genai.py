@@ -30,7 +30,7 @@ from spangauge.traces.dialects.values import (
 from spangauge.traces.otlp.folded import added_objects
 from spangauge.traces.otlp.records import Attributes, LogRecord, Span
 from spangauge_scorers.core.run import ToolDeclaration
-from spangauge_scorers.core.toolset import Toolset
+from spangauge_scorers.core.shared import Toolset
 
 _OPERATION = "gen_ai.operation.name"
 _INPUT = "gen_ai.input.messages"

@@ -6,7 +6,7 @@ from spangauge.traces.dialects.exchanges import Call, Exchange
 from spangauge.traces.dialects.failures import described_error, error_in, is_interrupt, text_of_blocks
 from spangauge.traces.dialects.messages import result_in
 from spangauge_scorers.core.run import Run, ToolCall, ToolDeclaration
-from spangauge_scorers.core.toolset import once_per_toolset
+from spangauge_scorers.core.shared import once_if_shared
 
 
 def seconds(start_ns: int, end_ns: int) -> float | None:
@@ -51,7 +51,7 @@ def read_tool_calls(run: Run, exchanges: list[Exchange], start_ns: int) -> bool:
     return awaits_span
 
 
-@once_per_toolset
+@once_if_shared
 def _positions(tools: list[ToolDeclaration]) -> dict[str, int]:
     return {tool.name: position for position, tool in enumerate(tools)}
 

@@ -15,7 +15,7 @@ from spangauge.traces.dialects.step import Kind, ModelMessage, Prompt, Result, S
 from spangauge.traces.dialects.values import mapping, text
 from spangauge.traces.otlp.records import Span
 from spangauge_scorers.core.run import ToolDeclaration
-from spangauge_scorers.core.toolset import Toolset, once_per_toolset
+from spangauge_scorers.core.shared import Toolset, once_if_shared
 from spangauge_scorers.schemas.styles import standard
 
 _OWN_SCOPE = "gcp.vertex.agent"
@@ -165,7 +165,7 @@ class _AmendedPrompt(Prompt):
         return tools and _with_standard_schemas(tools)
 
 
-@once_per_toolset
+@once_if_shared
 def _with_standard_schemas(tools: list[ToolDeclaration]) -> list[ToolDeclaration]:
     return Toolset(
         msgspec.structs.replace(tool, parameters=standard(tool.parameters))
