@@ -17,11 +17,20 @@ def outline(bench):
     return [(run.session_id, run.status, run.steps) for run in bench.runs]
 
 
-def test_a_whole_turn_is_no_part_of_another_users_crash():
+@pytest.mark.parametrize(("one", "other"), [("ann", "bob"), (None, None)])
+def test_a_whole_turn_is_no_part_of_another_users_crash(one, other):
     bench = Bench()
-    bench.at(15, [*turn(10, "ann", 0)[:2], *turn(20, "bob", 4)])
+    bench.at(15, [*turn(10, one, 0)[:2], *turn(20, other, 4)])
     bench.at(400)
-    assert outline(bench) == [("ann", "incomplete", 1), ("bob", "ok", 2)]
+    assert outline(bench) == [(one, "incomplete", 1), (other, "ok", 2)]
+
+
+def test_a_turn_whose_parent_never_comes_is_no_part_of_the_turn_beside_it():
+    bench = Bench()
+    bench.at(10, turn(10, None, 0, parent=8))
+    bench.at(20, turn(20, None, 4))
+    bench.at(400)
+    assert outline(bench) == [(None, "ok", 2)] * 2
 
 
 @pytest.mark.parametrize("restarts", [False, True])

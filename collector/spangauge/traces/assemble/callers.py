@@ -21,10 +21,19 @@ class Caller(NamedTuple):
         return is_same_agent and len(ids) == 2 and None not in ids
 
 
+def agent_of(tree: Tree) -> str:
+    return str(tree.top.attributes.get("gen_ai.agent.name") or "")
+
+
+def is_beside(orphan: Tree, run: Tree) -> bool:
+    """Whether a whole run is no inner agent of the one that an orphan belongs to. Few call themselves."""
+    return agent_of(orphan) == agent_of(run) != "" or caller_of([orphan]).is_beside(caller_of([run]))
+
+
 def caller_of(trees: Iterable[Tree]) -> Caller:
     for tree in trees:
         if session_id := stated_session([tree.top]):
-            return Caller(str(tree.top.attributes.get("gen_ai.agent.name") or ""), session_id)
+            return Caller(agent_of(tree), session_id)
     return Caller("", None)
 
 
@@ -46,15 +55,18 @@ def by_caller(siblings: Iterable[list[Tree]]) -> list[list[Tree]]:
     return [sorted(trees, key=lambda tree: (tree.top.start_ns, tree.top.span_id)) for _, trees in groups]
 
 
-def around(trace: OpenTrace, trees: list[Tree]) -> list[Closing]:
+def around(trace: OpenTrace, trees: list[Tree], *, is_whole: bool = False) -> list[Closing]:
     """The closed runs that all these trees may have been part of.
 
     That is sure only of a run with no parent. Under a parent they may be of a run beside it, and are
-    taken to be if they name another conversation, or if the service has several runs here.
+    taken to be if they name another conversation, are a whole run of the same agent, or if the service has
+    several runs here.
     """
     service = service_of(trees[0].top)
     own = [each for each in trace.latest_closings() if each.service == service]
     closings = [each for each in own if not each.parent_id] if len(own) > 1 else own
+    if is_whole:
+        closings = [each for each in closings if not (each.parent_id and each.agent == agent_of(trees[0]))]
     mark = session_mark(caller_of(trees).session_id) if closings else 0
     return [
         each

@@ -8,11 +8,11 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from spangauge.traces.assemble.bystanders import lacks_a_parent
-from spangauge.traces.assemble.callers import around, by_caller, caller_of, final_crashes
+from spangauge.traces.assemble.callers import around, by_caller, final_crashes, is_beside
 from spangauge.traces.assemble.closing import STEP_GAP_NS, service_of
 from spangauge.traces.assemble.forest import Forest, Tree, as_one_run, forest_of
 from spangauge.traces.assemble.held import Held
-from spangauge.traces.assemble.left_behind import had_runs_before, heard_at, left_behind
+from spangauge.traces.assemble.left_behind import heard_at, left_behind
 from spangauge.traces.assemble.look_alikes import is_gateway, why_runless
 from spangauge.traces.assemble.plain_turns import split_turns
 from spangauge.traces.assemble.recorder import Recorder
@@ -145,7 +145,7 @@ class Closer:
             due_at = min(bound, self._after(max(map(_RECEIVED_AT, tree.members)), self._waits.settle))
         if due_at > self._now:
             return due_at
-        if tree.awaits == root.parent_id != b"" and (closings := around(trace, [tree])):
+        if tree.awaits == root.parent_id != b"" and (closings := around(trace, [tree], is_whole=True)):
             if not all(each.parent_id for each in closings):
                 return self._drop_late(trace, tree)
             tree.is_taken = True
@@ -299,6 +299,6 @@ def _leads_to(trace: OpenTrace, orphan: Tree, run: Tree) -> bool:
         and top.parent_id != root.parent_id
         and not orphan.is_taken
         and service_of(top) == service_of(root)
-        and not had_runs_before(trace, run.awaits, orphan)
-        and not caller_of([orphan]).is_beside(caller_of([run]))
+        and (service_of(root), run.awaits) not in trace.runs_under
+        and not is_beside(orphan, run)
     )
