@@ -36,6 +36,7 @@ class _Spacing(dict[int, str]):
 
 
 _SPACING = _Spacing()
+_ASCII_SPACING = "".join(_SPACING[code].lower() for code in range(128)).encode().ljust(256)
 
 
 class Rouge(msgspec.Struct, frozen=True, gc=False):
@@ -66,6 +67,8 @@ def missing_words(reference: str, response: str) -> list[str]:
 
 
 def _words(text: str) -> list[str]:
+    if text.isascii():  # Bytes are translated several times faster.
+        return text.encode().translate(_ASCII_SPACING).decode().split()
     spaced = unicodedata.normalize("NFKC", text).lower().translate(_SPACING)
     if not spaced.isascii():
         spaced = _END_OF_CLUSTER.sub(r"\1 ", spaced)

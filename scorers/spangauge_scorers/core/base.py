@@ -141,13 +141,14 @@ class Scorer(ABC):
         return given if isinstance(given, Conversation) else Conversation(list(given))
 
     def scored(self, score: float, rationale: str, kind: str | None = None) -> Feedback:
-        metadata = {"score": score, "threshold": self.threshold}
-        if score >= self.threshold:
+        threshold = self.threshold
+        metadata = {"score": score, "threshold": threshold}
+        if score >= threshold:
             return Feedback("yes", rationale, metadata, self.name)
         return Feedback("no", rationale, metadata, self.name, kind=kind)
 
     def skipped(self, reason: Skip, rationale: str) -> Feedback:
-        return Feedback(None, rationale, {}, self.name, reason=reason.value)
+        return Feedback(None, rationale, {}, self.name, None, str(reason))
 
     def without_reference(self, run: Run, key: str) -> Feedback:
         """The skip for a run whose expectations lack `key`."""

@@ -32,7 +32,9 @@ class Cues:
 
     def find(self, encoded: bytes) -> list[tuple[str, int]]:
         """Each word that occurs, and at which character."""
-        if not (hits := self._search(encoded)) or encoded.isascii():
+        if not (hits := self._search(encoded)):
+            return []
+        if encoded.isascii():
             return [(self._words[word], start) for word, start, _ in hits]
         found, byte, character = [], 0, 0
         for word, start, _ in hits:
