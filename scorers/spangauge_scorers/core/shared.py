@@ -41,7 +41,7 @@ class SharedExpectations(dict[str, Any]):
 def once_if_shared(derive: Callable[[P], T]) -> Callable[[P], T]:
     """Keeps a function's result with the shared part that it was given. For any other it runs each time."""
 
-    def remembered(part: P) -> T:
+    def remembered(part: Any) -> T:
         if type(part) is not Toolset and type(part) is not SharedExpectations:
             return derive(part)
         if derive not in part.derived:

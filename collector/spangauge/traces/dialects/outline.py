@@ -116,7 +116,7 @@ def _selections(every: list[Placed]) -> Outline:
 
 def _steps_in(run_spans: RunSpans, read: dict[bytes, Step]) -> tuple[list[Placed], bool]:
     """Also says whether there is a guardrail. The steps inside one are marked as aside."""
-    root_id = run_spans.root and run_spans.root.span_id
+    root_id = run_spans.root.span_id if run_spans.root else None
     is_ordered = _is_depth_first(run_spans.spans)
     steps: list[Placed] = []
     within: dict[bytes, Placed | None] = {}
