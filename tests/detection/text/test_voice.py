@@ -3,7 +3,6 @@
 import itertools
 import random
 import zlib
-from datetime import UTC, datetime
 
 import msgspec
 import pytest
@@ -13,14 +12,7 @@ from spangauge.detection.behaviour.behaviour import Conduct
 from spangauge.detection.incidents.ledger import Ledger
 from spangauge.detection.text.style import Text
 from spangauge.detection.text.voice import Voice
-from spangauge.detection.text.wording import (
-    BURST_RUNS,
-    PAIR_BITS,
-    SAMPLED_RUNS,
-    Wording,
-    WordingSampler,
-    places_in,
-)
+from spangauge.detection.text.wording import PAIR_BITS, SAMPLED_RUNS, Wording, WordingSampler, places_in
 from spangauge.detection.watch import Sensitivity, Watch
 from spangauge.store.incidents.feed import FeedScore
 from spangauge_scorers import Run
@@ -202,35 +194,9 @@ def test_a_busy_agent_is_sampled_by_conversation_and_leaves_room_for_a_quiet_one
         return sampler.take(Run(agent=agent, session_id=str(session), input="Hi", output="Hello"), now)
 
     taken = [take("busy", number // 2, number / 1000) for number in range(10 * SAMPLED_RUNS)][-4000:]
-    assert 0.005 < sum(map(bool, taken)) / len(taken) < 0.04
+    assert 0.05 < sum(map(bool, taken)) / len(taken) < 0.2
     assert sum(bool(a) != bool(b) for a, b in zip(taken[::2], taken[1::2], strict=True)) <= 2
     assert all(take("quiet", number, 30).answer_pairs for number in range(100))
-
-
-def runs_read(sampler, sessions, per_second, now=None):
-    """They arrive as they happen, or all at `now`."""
-    dated = ((session, 1e9 + number / per_second) for number, session in enumerate(sessions))
-    runs = (
-        (Run(session_id=str(each), started_at=datetime.fromtimestamp(at, UTC), output="Hi"), at)
-        for each, at in dated
-    )
-    return [bool(sampler.take(run, now or at)) for run, at in runs]
-
-
-def test_a_burst_is_thinned_by_whole_conversations():
-    read = runs_read(WordingSampler(), [*range(1500)] * 2, per_second=1000)
-    assert all(read[:BURST_RUNS])
-    assert sum(read[1000:1500]) < 300
-    assert read[:1500] == read[1500:]
-
-
-def test_history_that_is_sent_at_once_is_no_burst():
-    assert all(runs_read(WordingSampler(), range(SAMPLED_RUNS), per_second=4, now=2e9))
-
-
-def test_steady_traffic_is_read_at_five_runs_a_second():
-    read = runs_read(WordingSampler(), range(30_000), per_second=10)
-    assert sum(read[-6000:]) / 600 == pytest.approx(5, rel=0.05)
 
 
 @needs_data

@@ -3,9 +3,8 @@
 import math
 import re
 import struct
-from collections import defaultdict
 from collections.abc import Iterable
-from itertools import islice, pairwise, repeat
+from itertools import pairwise, repeat
 from operator import mod
 from zlib import crc32
 
@@ -18,10 +17,7 @@ PAIR_CHARACTERS, QUESTION_CHARACTERS = 800, 120
 STEM = 5
 SAMPLED_RUNS, SAMPLE_PERIOD_S = 3000, 600.0
 """About this many runs of each agent are read in a period. For pairs, all agents share that number."""
-BURST_RUNS, BURST_PERIOD_S = 500, 50.0
-"""The same by the runs' own dates, so it thins a live burst but neither steady traffic nor its replay."""
-FADE_INTERVAL_S = 30.0
-MOST_AGENTS, MOST_CONVERSATIONS = 2000, 10_000
+MOST_AGENTS = 2000
 
 # Thai, Lao, Burmese, Khmer, kana and Han have no spaces, and Hangul joins its endings to the word.
 _SYLLABIC = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
@@ -56,53 +52,27 @@ class Wording(msgspec.Struct, array_like=True, gc=False):
         return cls(crc32(answer.encode(errors="replace")), question, *pairs)
 
 
-class _Traffic(msgspec.Struct, gc=False):
-    """One agent's runs, as counts that fade."""
-
-    runs: float = 0.0
-    burst: float = 0.0
-    dated_at: float = 0.0
-
-    def note(self, date: float) -> None:
-        if (elapsed := abs(date - self.dated_at)) >= FADE_INTERVAL_S:
-            self.burst, self.dated_at = self.burst * math.exp(-elapsed / BURST_PERIOD_S), date
-        self.runs += 1
-        self.burst += 1
-
-
 class WordingSampler:
     """Reads every conversation while traffic is light, and a random share of them beyond that."""
 
     def __init__(self) -> None:
-        self._agents: dict[tuple[str | None, ...], _Traffic] = defaultdict(_Traffic)
+        self._runs: dict[tuple[str | None, ...], float] = {}
         self._faded_at = 0.0
-        self._has_room: dict[float, bool] = {}
-        """By lot, whether a burst left room for a conversation's first run. Its others go the same way."""
 
     def take(self, run: Run, now: float) -> Wording | None:
-        if abs(now - self._faded_at) >= FADE_INTERVAL_S:
-            self._fade(now)
+        if (elapsed := abs(now - self._faded_at)) >= SAMPLE_PERIOD_S / 20:
+            left = math.exp(-elapsed / SAMPLE_PERIOD_S)
+            self._runs = {key: runs * left for key, runs in list(self._runs.items()) if runs * left > 0.5}
+            self._faded_at = now
         agent: tuple[str | None, ...] = run.service_name, run.environment, run.agent
-        if len(self._agents) >= MOST_AGENTS and agent not in self._agents:
+        if len(self._runs) >= MOST_AGENTS and agent not in self._runs:
             agent = ()
-        traffic = self._agents[agent]
-        traffic.note(run.started_at.timestamp() if run.started_at else now)
+        runs = self._runs[agent] = self._runs.get(agent, 0.0) + 1
         # By hash, so that workers which see different turns of a conversation choose alike.
         lot = crc32((run.session_id or run.id).encode(errors="replace")) / 2**32
-        if lot * traffic.runs >= SAMPLED_RUNS:
+        if lot * runs >= SAMPLED_RUNS:
             return None
-        if len(self._has_room) >= MOST_CONVERSATIONS:
-            self._has_room = dict(islice(self._has_room.items(), MOST_CONVERSATIONS // 2, None))
-        if not self._has_room.setdefault(lot, lot * traffic.burst < BURST_RUNS):
-            return None
-        return Wording.of(run, with_pairs=lot * traffic.runs * len(self._agents) < SAMPLED_RUNS)
-
-    def _fade(self, now: float) -> None:
-        left, self._faded_at = math.exp(-abs(now - self._faded_at) / SAMPLE_PERIOD_S), now
-        for agent, traffic in list(self._agents.items()):
-            traffic.runs *= left
-            if traffic.runs <= 0.5:
-                self._agents.pop(agent, None)
+        return Wording.of(run, with_pairs=lot * runs * len(self._runs) < SAMPLED_RUNS)
 
 
 def places_in(hashes: bytes) -> set[int]:
