@@ -6,7 +6,7 @@ from spangauge.cli import main
 from spangauge.scoring import ScoringPlan
 from spangauge.store.incidents import feed
 from spangauge.traces.assemble import assembler, closer
-from spangauge.traces.otlp import decode
+from spangauge.traces.otlp import attributes
 
 
 def plant(stage, owner, name, error):
@@ -21,7 +21,7 @@ def plant(stage, owner, name, error):
 
 
 if __name__ == "__main__":
-    plant("decoder", decode._Pairs, "__missing__", RecursionError())
+    plant("decoder", attributes.SpanAttributes, "add", RecursionError())
     plant("role", assembler, "role_of", TypeError())
     plant("dialect", closer, "rebuild", KeyError())
     plant("dialect", closer, "rebuild_all", KeyError())
