@@ -4,7 +4,7 @@ Many runs hold the same object, so nobody may change it. A copy of one is a plai
 """
 
 from collections.abc import Callable, Iterable
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from spangauge_scorers.core.run import ToolDeclaration
 
@@ -41,11 +41,11 @@ class SharedExpectations(dict[str, Any]):
 def once_if_shared(derive: Callable[[P], T]) -> Callable[[P], T]:
     """Keeps a function's result with the shared part that it was given. For any other it runs each time."""
 
-    def remembered(part: Any) -> T:
-        if type(part) is not Toolset and type(part) is not SharedExpectations:
+    def remembered(part: P) -> T:
+        if not isinstance(part, (Toolset, SharedExpectations)):
             return derive(part)
         if derive not in part.derived:
-            part.derived[derive] = derive(part)
+            part.derived[derive] = derive(cast(P, part))
         result: T = part.derived[derive]
         return result
 
