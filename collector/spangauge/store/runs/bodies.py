@@ -165,7 +165,7 @@ def store_pieces(connection: sa.Connection, splits: Sequence[PackedRun]) -> list
             [*map(id_of, shared.instructions)],
             [*map(id_of, shared.tools)],
             [*map(id_of, shared.history)],
-            shared.context and {at: [*map(id_of, text)] for at, text in shared.context.items()},
+            {at: [*map(id_of, text)] for at, text in shared.context.items()} if shared.context else {},
         )
         bodies.append(compress_body(b"[%b,%b]" % (_encode(named), each.own)))
     return bodies
