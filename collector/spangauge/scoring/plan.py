@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from itertools import compress
 from typing import Self
 
 from spangauge.base.errors import UserError
@@ -58,6 +57,15 @@ class PlannedScorer:
         if isinstance(subject, Conversation):
             return self.scorer.feedbacks_for_conversation(subject)
         return self.scorer.feedbacks_for(subject)
+
+    def assess_chosen(self, runs: Sequence[Run], draws: Sequence[float]) -> Sequence[Feedback | None]:
+        """For a cheap scorer. None stands for a run that `sample` or `when` leaves out."""
+        if self.sample == 1 and self.when.selects_all:
+            return self.scorer.feedback_for_each(runs)
+        return [
+            self.scorer.feedback_for(run) if drawn < self.sample and self.when.selects(run) else None
+            for run, drawn in zip(runs, draws, strict=True)
+        ]
 
     def is_summoned_by(self, failed: Iterable[str]) -> bool:
         """Takes the names of the scorers that failed."""
@@ -145,16 +153,6 @@ class ScoringPlan:
 
     def _assess_all(self, runs: Sequence[Run]) -> list[list[Feedback]]:
         """One scorer at a time, since the processor's caches hold the code of one but not of all."""
-        results: list[list[Feedback]] = [[] for _ in runs]
-        draws = [draw(run.trace_id) if self._samples else 0.0 for run in runs]
-        for entry in self.cheap:
-            chosen, lists = runs, results
-            if entry.sample < 1 or not entry.when.selects_all:
-                takes = [
-                    drawn < entry.sample and entry.when.selects(run)
-                    for run, drawn in zip(runs, draws, strict=True)
-                ]
-                chosen, lists = list(compress(runs, takes)), list(compress(results, takes))
-            for result, feedback in zip(lists, entry.scorer.feedback_for_each(chosen), strict=True):
-                result.append(feedback)
-        return results
+        draws = [draw(run.trace_id) for run in runs] if self._samples else [0.0] * len(runs)
+        columns = [entry.assess_chosen(runs, draws) for entry in self.cheap]
+        return [[*filter(None, row)] for row in zip([None] * len(runs), *columns, strict=True)]

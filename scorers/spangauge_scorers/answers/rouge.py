@@ -50,8 +50,8 @@ def rouge_1(reference: str, response: str) -> Rouge:
     got = _tokens(_words(response))
     unmatched, overlap = wanted.copy(), 0
     for token in got:
-        if unmatched.get(token):
-            unmatched[token] -= 1
+        if left := unmatched.get(token):
+            unmatched[token] = left - 1
             overlap += 1
     if not overlap:
         return Rouge(0.0, 0.0, 0.0)

@@ -33,7 +33,7 @@ def question_text(inputs: Any) -> str:
 
 def answer_text(outputs: Any) -> str:
     """What the agent said last."""
-    return _text(outputs, _ANSWER_KEYS, _AGENT_ROLES)
+    return outputs if type(outputs) is str else _text(outputs, _ANSWER_KEYS, _AGENT_ROLES)
 
 
 def is_chat(value: Any) -> bool:

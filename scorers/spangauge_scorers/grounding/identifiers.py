@@ -67,12 +67,12 @@ _NOT_AN_IDENTIFIER = re.compile(
     | x86[_-]64
     | .*xxx.*                                                                            # masked
     """,
-    re.X,
+    re.A | re.X,
 )
 """For a word that was put in lower case, which is several times quicker than to ignore case."""
 _WORDS_AND_A_NUMBER = re.compile(r"\d++(?:-\d++)?-?[a-z]++(?:-[a-z]++)*|[a-z]+[_-](?:19|20)\d\d")
 _LONGEST_IDENTIFIER = 512
-_THREE_DIGITS = re.compile(r"(?:\D*+\d){3}")
+_THREE_DIGITS = re.compile(r"\D*+\d\D*+\d\D*+\d", re.A)
 _MIXED_CODE = re.compile(
     r"(?=.{6})[A-Z0-9]*(?:[A-Z]\d+[A-Z]|\d[A-Z]+\d)[A-Z0-9]*|(?=.{5})[A-Z-]*\d\d?[A-Z]{3,}"
 )
