@@ -14,7 +14,7 @@ from prometheus_client.registry import Collector
 from spangauge.base.metrics.busiest import Busiest
 from spangauge.base.metrics.exposition import AgentFamily
 from spangauge.base.metrics.labels import IDLE_EXPIRY_S, OTHER_AGENTS, OVERFLOW, AgentKey, label_value
-from spangauge.store.runs import Omission, Reason
+from spangauge.store.runs import Omission, Reason, RunRecord
 from spangauge.worker.usage import UsageCounts, usage_families
 from spangauge_scorers import Feedback, Run
 from spangauge_scorers.core.feedback import Outcome
@@ -88,6 +88,20 @@ class _AgentCounts:
         self.usage.add(runs)
         self.add_scores(version, feedback)
 
+    def add_rest(self, heir: RunRecord, now: float) -> None:
+        """Adds what a run has beyond the provisional runs that it replaced, which are counted already."""
+        run = heir.run
+        version = self.label("version", run.version, now)
+        self.counts["runs"][version, run.status] += heir.corrects is None
+        self.usage.add_rest(run, heir.corrects)
+        for model, dollars in run.cost_by_model.items():
+            rest = dollars - sum(each.cost_by_model.get(model, 0.0) for each in heir.counted)
+            self.counts["cost_usd"][(self.label("model", model, now),)] += max(0.0, rest)
+        for (name, status), count in (_calls([run]) - _calls(heir.counted)).items():
+            self.counts["tool_calls"][self.label("tool", name, now), status] += count
+        changed = [each for each in heir.feedback if (each.name, each.outcome) not in heir.earlier_outcomes]
+        self.add_scores(version, changed)
+
     def add_scores(self, version: str, feedback: Iterable[Feedback]) -> None:
         for (name, outcome, reason), count in Counter(
             [(f.name, f.outcome, f.reason) for f in feedback]
@@ -127,6 +141,11 @@ class _AgentCounts:
                     del counts[labels]
 
 
+def _calls(runs: Iterable[Run]) -> Counter[tuple[str, str]]:
+    calls = (call for run in runs for call in run.all_tool_calls() if call.failed is not None)
+    return Counter((call.name, "error" if call.failed else "ok") for call in calls)
+
+
 class RunCounters(Collector):
     def __init__(self, max_label_values: int, clock: Callable[[], float] = time.time) -> None:
         self._limit = max_label_values
@@ -148,6 +167,14 @@ class RunCounters(Collector):
                 key, agent = self._agent(names[:3], now, len(runs))
                 agent.add(names[3], runs, scores, now)
                 agent.note_content(key.agent, runs)
+
+    def count_heirs(self, heirs: Iterable[RunRecord]) -> None:
+        """For runs that replaced provisional ones."""
+        now = self._clock()
+        with self._lock:
+            for heir in heirs:
+                run = heir.run
+                self._agent((run.service_name, run.environment, run.agent), now)[1].add_rest(heir, now)
 
     def count_late(self, run: Run, feedback: Sequence[Feedback], *, is_uniform: bool) -> None:
         now = self._clock()

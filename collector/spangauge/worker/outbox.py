@@ -56,7 +56,8 @@ class Outbox:
             del self._unsaved[0]
         while self._batches:
             new = self._write(self._batches[0])
-            self._counters.count((record.run, record.feedback) for record in new if not record.corrects)
+            self._counters.count((record.run, record.feedback) for record in new if not record.counted)
+            self._counters.count_heirs(record for record in new if record.counted)
             if self._listener:
                 for record in new:
                     self._listener(record.run, record.feedback)

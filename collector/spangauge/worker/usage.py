@@ -38,6 +38,23 @@ class UsageCounts:
                 self.tokens[direction] += tokens
                 self.runs_with_tokens[direction] += 1
 
+    def add_rest(self, run: Run, earlier: Run | None) -> None:
+        """Of a run that was counted in an earlier form, adds only what that lacked."""
+        if earlier is None:
+            self.add([run])
+            return
+        latency, cost = MEASURES["latency"].of, MEASURES["cost"].of
+        if latency(earlier) is None and (seconds := latency(run)) is not None:
+            self.runs_by_duration[bisect_left(DURATION_BUCKETS_S, seconds)] += 1
+            self.seconds += seconds
+        if cost(earlier) is None and (dollars := cost(run)) is not None:
+            self.dollars += dollars
+            self.runs_with_cost += 1
+        before = tokens_by_direction(earlier)
+        for direction, tokens in tokens_by_direction(run).items():
+            self.tokens[direction] += max(0, tokens - before.get(direction, 0))
+            self.runs_with_tokens[direction] += direction not in before
+
 
 def usage_families(agents: Mapping[AgentKey, UsageCounts]) -> list[Metric]:
     duration = HistogramMetricFamily(

@@ -18,3 +18,7 @@ class RunRecord(NamedTuple):
 
     The runs of other agents that a record takes in do not make it a correction.
     """
+    counted: tuple[Run, ...] = ()
+    """Set with `corrects`: every stored run that it took the place of."""
+    earlier_outcomes: frozenset[tuple[str, str]] = frozenset()
+    """Set with `corrects`: that run's scorers, each with its outcome."""

@@ -125,15 +125,21 @@ def take_back(connection: sa.Connection, rollups: Rollups, ids: Collection[str])
     return taken
 
 
-def earlier_form(run: Run, taken: Sequence[TakenBack]) -> Run | None:
-    """The one of these that is the same run: it has its id, or else is its agent's first."""
+def as_heir(record: RunRecord, taken: Sequence[TakenBack]) -> RunRecord:
+    """Notes what the record replaced. Its earlier form has its id, or else is its agent's first."""
+    run = record.run
     agent = run.service_name, run.environment, run.agent
     same = [
-        each.run
+        each
         for each in taken
         if each.run.id == run.id or (each.run.service_name, each.run.environment, each.run.agent) == agent
     ]
-    return min(same, key=lambda each: each.id != run.id, default=None)
+    earlier = min(same, key=lambda each: each.run.id != run.id, default=None)
+    return record._replace(
+        corrects=earlier.run if earlier else None,
+        counted=tuple(each.run for each in taken),
+        earlier_outcomes=frozenset((row.scorer, row.outcome) for row in (earlier.scores if earlier else ())),
+    )
 
 
 def hand_over(

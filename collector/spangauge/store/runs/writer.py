@@ -23,7 +23,7 @@ from spangauge.store.runs.record import RunRecord
 from spangauge.store.runs.replacing import (
     Stored,
     TakenBack,
-    earlier_form,
+    as_heir,
     forget_work,
     hand_over,
     latest_of,
@@ -122,7 +122,7 @@ class RunWriter:
             heirs = {}
             for seq, record in by_seq.items():
                 if (taken := replaced.pop(record.run.id, [])) or record.replaces:
-                    by_seq[seq] = record._replace(corrects=earlier_form(record.run, taken))
+                    by_seq[seq] = as_heir(record, taken)
                     heirs[seq] = by_seq[seq], taken
             hand_over(connection, self._rollups, heirs)
             forget_work(connection, [old for taken in replaced.values() for old in taken])
