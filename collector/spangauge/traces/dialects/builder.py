@@ -11,7 +11,7 @@ from spangauge.traces.dialects.endings import read_ending
 from spangauge.traces.dialects.exchanges import Exchange, exchanges_in
 from spangauge.traces.dialects.failures import was_stopped
 from spangauge.traces.dialects.frameworks import framework_of
-from spangauge.traces.dialects.gaps import lacks_call_before_a_tool, lacks_last_call
+from spangauge.traces.dialects.gaps import lacks_a_round, lacks_call_before_a_tool, lacks_last_call
 from spangauge.traces.dialects.hosted_calls import add_hosted_calls
 from spangauge.traces.dialects.labels import read_labels
 from spangauge.traces.dialects.node_outputs import read_node_outputs
@@ -140,7 +140,8 @@ class _Draft:
         lost_the_end = not (answered or run.error or run.paused or (root and was_stopped(root)))
         lost_the_start = first is None or (began_earlier and not run.resumed)
         if run.guardrail is None:  # A guardrail may stop a run anywhere, even before its first model call.
-            run.partial = lost_the_start or lost_the_end or lacks_call_before_a_tool(steps, exchanges)
+            lost_between = lacks_call_before_a_tool(steps, exchanges) or lacks_a_round(steps, own)
+            run.partial = lost_the_start or lost_the_end or lost_between
 
     def read_calls(self) -> None:
         run, steps, start_ns = self.run, self.steps, self.spans[0].start_ns

@@ -6,6 +6,7 @@ model. So an oddity counts as a missing span only if there was time for a model 
 
 from spangauge.traces.dialects.exchanges import Exchange
 from spangauge.traces.dialects.outline import Outline
+from spangauge.traces.dialects.step import Prompt
 from spangauge.traces.otlp.records import Span
 
 _LONGEST_BOOKKEEPING_NS = 10_000_000
@@ -49,6 +50,34 @@ def lacks_call_before_a_tool(steps: Outline, exchanges: list[Exchange]) -> bool:
             if id(tool) in unasked and tool.call_id and tool.span.start_ns - ended_ns > room_ns:
                 return True
             ended_ns = max(ended_ns, tool.span.end_ns)
+    return False
+
+
+def lacks_a_round(steps: Outline, exchanges: list[Exchange]) -> bool:
+    """A prompt holds a later request than the reply before it made, and no model call here made that."""
+    quickest_ns = 0
+    for each in exchanges:
+        if not (each.tools and each.successor and each.model and each.model.reply):
+            continue
+        pause_ns = each.successor.span.start_ns - each.tools[-1].span.end_ns
+        if pause_ns > _LONGEST_BOOKKEEPING_NS and each.successor.prompt:
+            quickest_ns = quickest_ns or _quickest_ns(steps)
+            if pause_ns > quickest_ns // 2 and _follows_unknown_request(each, each.successor.prompt, steps):
+                return True
+    return False
+
+
+def _follows_unknown_request(exchange: Exchange, prompt: Prompt, steps: Outline) -> bool:
+    asked = {call.request.id for call in exchange.calls if call.request and call.request.id}
+    later: set[str | None] = set()
+    for turn in prompt.newest_first() if asked else ():
+        ids = {request.id for request in turn.requests}
+        if ids & asked:
+            replies = (placed.step.reply for placed in steps.models) if later else ()
+            return bool(later - {None, *(each.id for reply in replies if reply for each in reply.requests)})
+        if turn.role == "user" and not turn.results:
+            break
+        later |= ids
     return False
 
 
