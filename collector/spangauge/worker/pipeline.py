@@ -94,4 +94,4 @@ class Pipeline:
                 log.exception("Could not redact run %s, and set it aside", record.run.id)
                 self.metrics.count_set_aside("unstorable")
             else:
-                yield RunRecord(run, record.closing, record.closed_at, feedback, record.replaces)
+                yield record if run is record.run else record._replace(run=run, feedback=feedback)

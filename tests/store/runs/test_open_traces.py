@@ -21,7 +21,9 @@ class Reader:
     def at(self, time, spans=()):
         result = self.assembler.feed([Arrival(0, NOW + time, spans)], NOW + time + 6)
         self.shelf.add(result.parts.values(), result.silences, result.rewritten)
-        self.writer.commit([RunRecord(*each[:3], [], each.replaces) for each in result.runs])
+        self.writer.commit(
+            [RunRecord(each.run, each.closing, each.closed_at, [], each.replaces) for each in result.runs]
+        )
         self.shelf.remove(result.obsolete)
         return [each.run.status for each in result.runs]
 

@@ -7,6 +7,8 @@ from contextlib import suppress
 from operator import attrgetter
 from typing import NamedTuple
 
+import msgspec
+
 from spangauge.traces.assemble.bystanders import lacks_a_parent
 from spangauge.traces.assemble.callers import around, by_caller, final_crashes, is_beside
 from spangauge.traces.assemble.closing import STEP_GAP_NS, service_of
@@ -26,7 +28,7 @@ log = logging.getLogger(__name__)
 _RECEIVED_AT = attrgetter("received_at")
 
 
-class Ahead(NamedTuple):
+class Ahead(msgspec.Struct, gc=False):
     """A trace's only run, rebuilt before its review. It holds only until the trace changes."""
 
     tree: Tree
@@ -90,7 +92,8 @@ class Closer:
 
     def _review(self, trace: OpenTrace, ahead: Ahead | None) -> float:
         forest = Forest([ahead.tree]) if ahead else forest_of(trace)
-        self._recorder.drop_late(trace, forest.late)
+        if forest.late:
+            self._recorder.drop_late(trace, forest.late)
         due_at = math.inf
         for tree in forest.runs:
             if not tree.is_taken:
@@ -103,7 +106,8 @@ class Closer:
         if trace.waiting:
             return due_at
         if not (trace.spans or trace.logs or trace.fault):
-            self._recorder.let_go(trace)
+            if trace.sleepers or trace.saved or trace.size:
+                self._recorder.let_go(trace)
             return math.inf
 
         orphans = [tree for tree in forest.orphans if not tree.is_taken]
@@ -124,7 +128,8 @@ class Closer:
         return self._give_up(trace, [])
 
     def _after(self, since: float, wait: float) -> float:
-        return -math.inf if self._hurries else max(since, self._recorder.listening_since) + wait
+        heard_from = self._recorder.listening_since
+        return -math.inf if self._hurries else wait + (since if since > heard_from else heard_from)
 
     def _silent_for(self, trace: OpenTrace, wait: float) -> float:
         return max(trace.last_received_at(), self._recorder.listening_since) + wait

@@ -3,7 +3,9 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+
+import msgspec
+from msgspec.structs import replace
 
 from spangauge.traces.assemble.closing import Closing
 from spangauge.traces.assemble.runless import Runless
@@ -11,7 +13,7 @@ from spangauge.traces.assemble.shelf import Agent, Part, Silence
 from spangauge_scorers import Run
 
 
-class ClosedRun(NamedTuple):
+class ClosedRun(msgspec.Struct, gc=False):
     run: Run
     closing: Closing
     closed_at: float
@@ -49,5 +51,5 @@ class Assembled:
         latest: dict[str, ClosedRun] = {}
         for each in self.runs:
             inherited = [old for key in each.replaces if key in latest for old in latest.pop(key).replaces]
-            latest[each.run.id] = each._replace(replaces=tuple(dict.fromkeys([*each.replaces, *inherited])))
+            latest[each.run.id] = replace(each, replaces=tuple(dict.fromkeys([*each.replaces, *inherited])))
         self.runs = list(latest.values())

@@ -47,17 +47,18 @@ _OTHER_CONVENTIONS: tuple[Convention, ...] = (
 _KEYS = tuple((key, convention) for convention in _OTHER_CONVENTIONS for key in convention.KEYS)
 _FURTHER_KEYS = frozenset([*(key for key, _ in _KEYS), *RESPONSE_KEYS, *COST_KEYS])
 """A span that keeps to the GenAI conventions has none of these."""
+_OTHER, _STEP = Role.OTHER, Role.STEP  # nearly every span is one, and a member of an enum is slow to look up
 
 
 def role_of(span: Span) -> Role:
     if not span.attributes and span.scope not in FRAMEWORK_SCOPES:
-        return Role.OTHER
+        return _OTHER
     framework = framework_of(span)
     kind = _kind_of(span, framework)
     if kind is None:
         return Role.OTHER
     if kind != "agent" and kind != "chain":
-        return Role.STEP
+        return _STEP
     if framework and (role := framework.role_of(span, kind)):
         return role
     if mlflow.is_plain_function(span):
