@@ -12,15 +12,18 @@ from spangauge.traces.assemble.folding import Pieces
 from spangauge.traces.dialects import DialectOptions, plumbing_sieve, reduce_plain, role_of
 from spangauge.traces.otlp.decode import decode_spans
 from spangauge.traces.otlp.folded import Folded
+from tests.support import otlp
 from tests.support.spans import span, whole_run
 
 
-@pytest.mark.parametrize("keep", [(), ("http.route",), ("http.rout", "server.port")])
-def test_the_sieve_leaves_what_reducing_would(keep):
-    (request,) = web_mix(Load(), 5)
+@pytest.mark.parametrize(("keep", "sifts"), [((), True), (("http.route",), False), (("http.rout",), True)])
+def test_the_sieve_leaves_what_reducing_would(keep, sifts):
+    (web,) = web_mix(Load(), 5)
+    labelled = [{"key": key, "value": {"string_value": "x"}} for key in ("http.route", "user.id")]
+    request = otlp.traces(otlp.span(attributes=labelled[:1]), otlp.span(attributes=labelled)) + web
     keep = frozenset(keep)
     sieved, whole = decode_spans(request, plumbing_sieve(keep)), decode_spans(request)
-    assert sum(not each.attributes for each in sieved) >= 100
+    assert (sum(not each.attributes for each in sieved) >= 600) == sifts
     for each in sieved + whole:
         if not role_of(each):
             reduce_plain([each], keep)

@@ -24,7 +24,7 @@ _STEPS_ASKED = 3
 
 def plumbing_sieve(keep: frozenset[str]) -> Sieve:
     """A span with nothing but plumbing is no agent's, unless a framework knows it by its name."""
-    return Sieve(_PLUMBING, except_keys=keep, except_scopes=FRAMEWORK_SCOPES)
+    return Sieve(lambda key: _IS_PLUMBING[key] and key not in keep, FRAMEWORK_SCOPES)
 
 
 def reduce_plain(spans: Iterable[Span], keep: frozenset[str]) -> int:

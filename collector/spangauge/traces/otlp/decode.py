@@ -10,7 +10,7 @@ from spangauge.traces.otlp.from_protobuf import parse_protobuf
 from spangauge.traces.otlp.records import Event, LogRecord, Span
 from spangauge.traces.otlp.request import NO_SPAN_ID, span_fault, valid_ids
 from spangauge.traces.otlp.shallow import shallow_request_type
-from spangauge.traces.otlp.sieve import Sieve
+from spangauge.traces.otlp.sieve import Sieve, Sifting
 
 _STATUS_ERROR = 2
 _SAYS_IF_REMOTE, _PARENT_IS_REMOTE = 0x100, 0x200
@@ -38,20 +38,22 @@ def decode_spans(payload: bytes, sieve: Sieve | None = None) -> list[Span]:
 
 def _spans(payload: bytes, sieve: Sieve | None) -> list[Span]:
     spans: list[Span] = []
-    attributes, statuses = SpanAttributes(), _Statuses()
-    for resource_spans in shallow_request_type().FromString(payload).resource_spans[:]:
+    attributes, statuses, sifting = SpanAttributes(), _Statuses(), Sifting(sieve, payload)
+    for resource_index, resource_spans in enumerate(
+        shallow_request_type().FromString(payload).resource_spans[:]
+    ):
         resource = attributes_of(resource_spans.resource.attributes)
-        for scope_spans in resource_spans.scope_spans[:]:
+        for scope_index, scope_spans in enumerate(resource_spans.scope_spans[:]):
             scope = text_of(scope_spans.scope.name)
-            are_needless = sieve.are_needless if sieve and scope not in sieve.except_scopes else None
+            is_needed = not sifting.passes_over(resource_index, scope_index, scope)
             for span in scope_spans.spans[:]:
                 trace_id, span_id, parent_id = span.trace_id, span.span_id, span.parent_span_id
                 end_ns = span.end_time_unix_nano
                 if span_fault(trace_id, span_id, parent_id, end_ns):
                     continue
-                name, pairs, events, flags = span.name, span.attributes[:], span.events, span.flags
+                name, events, flags = span.name, span.events, span.flags
                 failed, message = statuses[span.status]
-                size = 0 if are_needless and are_needless(pairs) else sum(map(len, pairs))
+                size = sum(map(len, pairs := span.attributes[:])) if is_needed else 0
                 # Older SDKs do not say. A server's span answers another process.
                 is_remote = flags & _PARENT_IS_REMOTE or (
                     not flags & _SAYS_IF_REMOTE and span.kind == _SERVER

@@ -1,23 +1,30 @@
-"""Tells from their encoded attributes which spans need none of them decoded."""
+"""Tells which spans need none of their attributes decoded."""
 
-import re
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection
+from typing import Any, NamedTuple
 
-_GAP = b"\xff\xfe"
-"""Stands before each attribute. Within one it is rare, and only has the span decoded after all."""
+from spangauge.traces.otlp.shallow import keys_request_type
 
 
-class Sieve:
-    """Passes over a span's attributes if every key has one of the prefixes. Most spans of web apps do."""
+class Sieve(NamedTuple):
+    """Passes over the attributes of a scope's spans if every key is needless, as web apps' mostly are."""
 
-    def __init__(
-        self, prefixes: Iterable[str], *, except_keys: Iterable[str] = (), except_scopes: Collection[str] = ()
-    ) -> None:
-        self.except_scopes = except_scopes
-        # An encoded attribute starts with the key's tag, its length and the key. The value's tag is next.
-        wanted = "".join(rf"(?!{re.escape(key)}(?:[\x12\xff]|\Z))" for key in except_keys)
-        needless = rf"\n[\x00-\x7f]{wanted}(?:{'|'.join(map(re.escape, prefixes))})"
-        self._find_needed = re.compile(_GAP + f"(?!{needless})".encode()).search
+    is_needless: Callable[[str], bool]
+    except_scopes: Collection[str]
 
-    def are_needless(self, encoded: list[bytes]) -> bool:
-        return not self._find_needed(_GAP.join([b"", *encoded]))
+
+class Sifting:
+    """A sieve at work on one request."""
+
+    def __init__(self, sieve: Sieve | None, payload: bytes) -> None:
+        self._sieve = sieve
+        self._payload = payload
+        self._keys: Any = None
+
+    def passes_over(self, resource_index: int, scope_index: int, scope: str) -> bool:
+        if self._sieve is None or scope in self._sieve.except_scopes:
+            return False
+        if self._keys is None:
+            self._keys = keys_request_type().FromString(self._payload)
+        keys = self._keys.resource_spans[resource_index].scope_spans[scope_index].spans.attributes.key
+        return all(map(self._sieve.is_needless, set(keys[:])))
