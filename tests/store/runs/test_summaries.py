@@ -46,6 +46,13 @@ def test_agents_and_choices(database):
     assert summaries.choices() == Choices(["helper", "unknown"], ["1", "2"], ["check"], ["book"], [], [])
 
 
+def test_an_agent_whose_runs_were_merged_into_a_parent_is_no_choice(database):
+    inner, long_named = record(1, agent="inner"), record(2, agent="x" * 300)
+    RunWriter(database).commit([inner, long_named])
+    RunWriter(database).commit([record(3, agent="boss")._replace(replaces=(inner.run.id,))])
+    assert [name[:5] for name in Summaries(database).choices().agents] == ["boss", "xxxxx"]
+
+
 @pytest.mark.parametrize("until", [600, 3600, 86_400, 30 * 86_400])
 def test_a_trend_weighs_the_uniform_sample_at_every_resolution(database, until):
     RunWriter(database).commit([record(n, verdict(n != 1) if n < 5 else SKIP, at=n) for n in range(1, 6)])

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from spangauge.base.metrics.labels import AgentKey
+from spangauge.base.metrics.labels import MAX_LABEL_LENGTH, AgentKey
 from spangauge.store.db.database import Database, WholePart, distinct_names, fetch_at_once
 from spangauge.store.db.schema import (
     jobs,
@@ -135,7 +135,13 @@ class Summaries:
 
 @cache
 def _marked(facet: str) -> sa.Select[Any]:
-    return distinct_names(run_blocks.c.name, run_blocks.c.facet == facet, MAX_CHOICES)
+    names = distinct_names(run_blocks.c.name, run_blocks.c.facet == facet, MAX_CHOICES)
+    if facet != "agent":
+        return names
+    # A block keeps its marks when a run is deleted, or merged into its parent.
+    name = names.subquery().c.name
+    is_no_name = (name == AgentKey.of(None, None, None).agent) | (sa.func.length(name) >= MAX_LABEL_LENGTH)
+    return sa.select(name).where(is_no_name | sa.exists().where(runs.c.agent == name))
 
 
 def _trend_from_totals(key: AgentKey, width: int, since: float, until: float, step: int) -> sa.Select[Any]:
