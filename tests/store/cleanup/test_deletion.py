@@ -270,6 +270,25 @@ def test_a_conversation_takes_its_inner_agents_but_not_its_neighbours_in_a_batch
     assert [each.run.session_id for each in late] == ["s3"]
 
 
+@pytest.mark.parametrize("is_stored_first", [True, False])
+def test_other_agents_conversations_in_a_batch_stay(database, is_stored_first):
+    def in_the_trace(start, seconds, session, service="shop", agent="helper"):
+        each = record(1, at=start, agent=agent, session_id=session, duration_s=seconds)
+        return moved(each, id=f"{each.run.trace_id}-{start:016x}", service_name=service)
+
+    turns = [in_the_trace(start, 10, f"s{start}") for start in (100, 200, 300)]
+    called = [in_the_trace(start, 2, f"own{start}", "bank", "teller") for start in (102, 202, 302)]
+    queued = [in_the_trace(start, 2, f"own{start}", "mail", "writer") for start in (150, 250, 350)]
+    beside = [in_the_trace(start, 5, f"own{start}", agent="auditor") for start in (190, 215)]
+    others = [*called, *queued, *beside]
+    store(database, *turns, *(others if is_stored_first else ()))
+    Deletion(database).delete([], ["s200"], 400)
+    RunWriter(database).commit(others)
+    with database.reading() as connection:
+        left = set(connection.scalars(sa.select(schema.runs.c.session_id)))
+    assert {each.run.session_id for each in (*turns, *others)} - left == {"s200", "own202", "own250"}
+
+
 @sqlite_only
 def test_it_is_not_overwritten_until_the_later_turns_have_left_the_inbox(database):
     second, third = store(database, chat(2), chat(3))

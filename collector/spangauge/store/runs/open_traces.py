@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection, Iterable, Mapping
+from datetime import UTC, datetime
 from typing import Any
 
 import msgspec
@@ -198,14 +199,16 @@ def open_runs_of(
 ) -> list[Run]:
     """Stand-ins for the saved spans, of these traces or conversations, that are in no stored run."""
     column, names = trace_parts.c, ("trace_id", "service_name", "environment", "session_id")
-    query = sa.select(column.kept, *column[names])
-    found = {
-        tuple(values)
+    query = sa.select(column.kept, column.started_at, *column[names]).order_by(column.started_at.desc())
+    earliest = {
+        tuple(values): datetime.fromtimestamp(started_at, UTC)
         for match in (column.session_id.in_(session_ids), *map(column.trace_id.in_, chunks([*trace_ids])))
-        for kept, *values in connection.execute(query.where(match))
+        for kept, started_at, *values in connection.execute(query.where(match))
         if not (kept and _decode_kept(kept).run_id)
     }
-    stand_ins = (Run(**dict(zip(names, values, strict=True))) for values in found)
+    stand_ins = (
+        Run(started_at=at, **dict(zip(names, values, strict=True))) for values, at in earliest.items()
+    )
     return [
         run for run in stand_ins if run.trace_id in trace_ids or scope.includes(ConversationScope.of(run))
     ]

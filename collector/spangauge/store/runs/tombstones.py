@@ -25,6 +25,7 @@ from spangauge_scorers import Run
 _FIND = tombstones.select().where(tombstones.c.key.in_(sa.bindparam("keys", expanding=True)))
 _UNSWEPT = "unswept+"
 _ANY = sa.select(tombstones.c.deleted_at).limit(1)
+_CLOCK_SKEW_S = 2.0
 
 
 class ConversationScope(NamedTuple):
@@ -39,6 +40,41 @@ class ConversationScope(NamedTuple):
 
     def includes(self, other: "ConversationScope") -> bool:
         return all(mine is None or mine == theirs for mine, theirs in zip(self, other, strict=True))
+
+
+class DeletedTurn(NamedTuple):
+    """When a deleted conversation went on in a trace. Its service and id are digests."""
+
+    service: str
+    session: str
+    start: float
+    end: float
+    next_at: float
+    """When its agent began another conversation in this trace."""
+
+    @classmethod
+    def of(cls, run: Run, next_at: float = math.inf) -> "DeletedTurn":
+        return cls(*_owner_digests(run), start_of(run), _end_of(run), next_at)
+
+    def may_have_called(self, run: Run) -> bool:
+        """Another service has its own clock, and may take its work from a queue after the turn has ended."""
+        service, session = _owner_digests(run)
+        start, end = self.start, self.end
+        if service != self.service:
+            start, end = start - _CLOCK_SKEW_S, max(end, self.next_at)
+        return session == self.session or (start_of(run) <= end and start <= _end_of(run))
+
+
+Turns = dict[str, list[DeletedTurn]]
+"""By trace id."""
+
+
+def _owner_digests(run: Run) -> tuple[str, str]:
+    return _digest(run.service_name or ""), _digest(run.session_id or "")
+
+
+def _end_of(run: Run) -> float:
+    return start_of(run) + run.duration_s if run.complete and run.duration_s is not None else math.inf
 
 
 def conversation_key(session_id: str, scope: ConversationScope) -> str:
@@ -106,6 +142,22 @@ def trace_keys(run: Run) -> tuple[str, str]:
     return _digest("trace", run.trace_id), _digest("trace", run.trace_id, agent)
 
 
+def turn_key(run: Run, next_at: float = math.inf) -> str:
+    """This turn was deleted with its conversation."""
+    return ":".join(map(str, (trace_keys(run)[0], *DeletedTurn.of(run, next_at))))
+
+
+def deleted_turns(connection: sa.Connection, deleted_at: Mapping[str, float], runs: Iterable[Run]) -> Turns:
+    """Those in the runs' traces. `deleted_at` tells which traces have any."""
+    turns: Turns = {}
+    for key, trace_id in {trace_keys(run)[0]: run.trace_id for run in runs}.items() if deleted_at else ():
+        if key in deleted_at:
+            found = connection.scalars(sa.select(tombstones.c.key).where(_starts_with(f"{key}:")))
+            parts = (each.split(":") for each in found)
+            turns[trace_id] = [DeletedTurn(each[1], each[2], *map(float, each[3:])) for each in parts]
+    return turns
+
+
 def bury(connection: sa.Connection, keys: Iterable[str], now: float) -> None:
     rows = [(key, now) for key in sorted(set(keys))]
     renewed = "(key) DO UPDATE SET deleted_at = excluded.deleted_at"
@@ -132,14 +184,16 @@ def buried_among(connection: sa.Connection, closed: Sequence[tuple[Run, float]])
         if began_at <= (at := max(deleted_at.get(key, -math.inf) for key in ["", *conversation_keys(run)])):
             members[run.id] = run
             # Its late spans may not name the conversation, and the agents that it called may be stored.
-            bury(connection, [*trace_keys(run), _UNSWEPT + run.trace_id], at := max(at, closed_at))
+            at = max(at, closed_at)
+            bury(connection, [*trace_keys(run), turn_key(run), _UNSWEPT + run.trace_id], at)
             deleted_at |= dict.fromkeys(trace_keys(run), at)
+    turns = deleted_turns(connection, deleted_at, (run for run, _ in closed))
     return {
         run.id
         for run, _ in closed
         if run.id in members
         or run.trace_id in deleted_at
-        or goes_with_conversation(run, deleted_at)
+        or goes_with_conversation(run, deleted_at, turns)
         or (not run.session_id and _may_be_from_before(run, deleted_at.get(_open_key(run.trace_id))))
     }
 
@@ -185,12 +239,17 @@ def _open_key(trace_id: str) -> str:
     return _digest("open", trace_id)
 
 
-def goes_with_conversation(run: Run, deleted_at: Mapping[str, float]) -> bool:
+def goes_with_conversation(run: Run, deleted_at: Mapping[str, float], turns: Turns) -> bool:
     """A deleted conversation takes its traces' other runs along, since an inner agent may use an id of its
-    own. The same agent's other conversations stay: a batch job puts many in one trace."""
+    own. A batch job puts many conversations in one trace, so a run with another id stays if it is the same
+    agent's, or if no deleted turn can have called it."""
     of_trace, of_agent = trace_keys(run)
-    is_another = run.session_id and of_agent in deleted_at
-    return not is_another and _may_be_from_before(run, deleted_at.get(of_trace))
+    if not _may_be_from_before(run, deleted_at.get(of_trace)):
+        return False
+    if not run.session_id:
+        return True
+    known = turns.get(run.trace_id)
+    return of_agent not in deleted_at and (not known or any(each.may_have_called(run) for each in known))
 
 
 def _may_be_from_before(run: Run, deleted_at: float | None) -> bool:
