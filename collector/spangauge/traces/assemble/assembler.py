@@ -175,7 +175,7 @@ class Assembler:
         trace = self._traces.get(trace_id)
         if trace is None:
             trace = self._traces[trace_id] = OpenTrace(trace_id)
-            if earlier := self._bystanders.release(trace_id):
+            for earlier in self._bystanders.release(trace_id):
                 self._take_over(trace, earlier)
         return trace
 

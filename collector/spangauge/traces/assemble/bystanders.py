@@ -2,10 +2,11 @@
 
 import math
 from collections import Counter, OrderedDict
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 
 import msgspec
 
+from spangauge.traces.assemble.closing import service_of
 from spangauge.traces.assemble.look_alikes import why_no_step
 from spangauge.traces.assemble.runless import Runless
 from spangauge.traces.assemble.waits import Waits
@@ -14,6 +15,8 @@ from spangauge.traces.otlp.records import Span
 
 MOST_SPANS = 128
 """A larger trace is opened like an agent's, which has limits and drops repeated spans."""
+PAST_BYTES, STRANGERS_PAST_BYTES = 4 * 2**20, 2**19
+_MOST_SERVICES = 10_000
 
 
 class Bystander(msgspec.Struct, gc=False):
@@ -22,6 +25,26 @@ class Bystander(msgspec.Struct, gc=False):
     """For each span."""
     size: int
     runless: tuple[str, Runless]
+
+
+class _Past:
+    """The latest whole traces that were let go. A background task may yet call models under one."""
+
+    def __init__(self, room: int) -> None:
+        self._traces: OrderedDict[bytes, Bystander] = OrderedDict()
+        self._room = room
+
+    def add(self, traces: list[Bystander]) -> None:
+        for each in traces:
+            if self._traces.setdefault(each.spans[0].trace_id, each) is each:
+                self._room -= each.size
+        while self._room < 0:
+            self._room += self._traces.popitem(last=False)[1].size
+
+    def pop(self, trace_id: bytes) -> Bystander | None:
+        if found := self._traces.pop(trace_id, None):
+            self._room += found.size
+        return found
 
 
 class Bystanders:
@@ -34,6 +57,9 @@ class Bystanders:
         self._whole: OrderedDict[bytes, Bystander] = OrderedDict()
         self._unfinished: OrderedDict[bytes, Bystander] = OrderedDict()
         self.size = 0
+        self._callers: set[str] = set()
+        """The services that have sent an agent's step. Others' traffic does not crowd theirs out."""
+        self._past, self._strangers_past = _Past(PAST_BYTES), _Past(STRANGERS_PAST_BYTES)
 
     def __len__(self) -> int:
         return len(self._whole) + len(self._unfinished)
@@ -45,17 +71,25 @@ class Bystanders:
         """False if the trace needs opening. Its earlier spans then wait for `release`."""
         earlier = self._whole.get(trace_id) or self._unfinished.get(trace_id)
         if len(spans) + (len(earlier.spans) if earlier else 0) > MOST_SPANS or not _are_plain(spans):
+            if len(self._callers) < _MOST_SERVICES:
+                self._callers.add(service_of(spans[0]))
             return False
         size, times = reduce_plain(spans, self._keep), [received_at] * len(spans)
         if earlier:
-            self.release(trace_id)
+            self._remove(trace_id)
             spans, times, size = earlier.spans + spans, earlier.received_at + times, earlier.size + size
         queue = self._unfinished if lacks_a_parent(spans) else self._whole
         queue[trace_id] = Bystander(spans, times, size, why_no_step(spans))
         self.size += size
         return True
 
-    def release(self, trace_id: bytes) -> Bystander | None:
+    def release(self, trace_id: bytes) -> Iterator[Bystander]:
+        """What came of a trace that is being opened."""
+        return filter(
+            None, (self._past.pop(trace_id), self._strangers_past.pop(trace_id), self._remove(trace_id))
+        )
+
+    def _remove(self, trace_id: bytes) -> Bystander | None:
         found = self._whole.pop(trace_id, None) or self._unfinished.pop(trace_id, None)
         if found:
             self.size -= found.size
@@ -72,6 +106,9 @@ class Bystanders:
                     break
                 count += 1
             gone += _oldest(queue, count)
+            if gone and queue is self._whole:
+                self._past.add([each for each in gone if each.runless[0] in self._callers])
+                self._strangers_past.add([each for each in gone if each.runless[0] not in self._callers])
         return self._count(gone)
 
     def drop(self, share: float) -> Counter[tuple[str, Runless]]:

@@ -26,6 +26,7 @@ from spangauge.traces.otlp.records import LogRecord, Span
 
 log = logging.getLogger(__name__)
 _RECEIVED_AT = attrgetter("received_at")
+_ROUNDING_NS = 10**7
 
 
 class Ahead(msgspec.Struct, gc=False):
@@ -203,6 +204,11 @@ class Closer:
             for root, members in split_turns(tree, trace.logs_of(tree.members))
         ]
         wait = max(self._habits.wait_for(rebuilt) for *_, rebuilt in turns)
+        if any(held.role and held.span.end_ns > top.end_ns + _ROUNDING_NS for held in tree.members):
+            # A background task outlives its request, so only its last reply tells whether it has ended.
+            last = turns[-1][2].run
+            has_ended = last.output is not None or last.error is not None
+            wait = self._waits.missing_wait if has_ended else self._waits.idle_timeout
         if (due_at := self._after(arrived_at, wait)) > self._now:
             return due_at
         for root, members, rebuilt in turns:
