@@ -203,7 +203,9 @@ class Service:
         else:
             from spangauge.worker.partitions import PartitionedWorker
 
-            self._worker = partitioned = PartitionedWorker(self.settings.kafka, part.worker_for, service_time)
+            self._worker = partitioned = PartitionedWorker(
+                self.settings.kafka, part.worker_for_partition, service_time
+            )
             self._process.needs("kafka", lambda: partitioned.fault)
             self.registry.register(partitioned)
         part.run(self._worker)

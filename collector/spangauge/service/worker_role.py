@@ -50,6 +50,7 @@ class WorkerPart:
         self._database = database
         self._counters = RunCounters(process.settings.metrics.max_label_values, service_time)
         process.registry.register(self._counters)
+        self._mark = ReplayMark(database)
         self._metrics = AssemblyMetrics(process.registry)
         self._runless = RunlessNotes(RunlessServices(database))
         self._privacy = Privacy(process.settings.privacy, redaction_key(database))
@@ -66,13 +67,25 @@ class WorkerPart:
             service_time,
         )
 
-    def worker_for(self, inbox: InboxReader, name: str, lead_s: Callable[[], float] = lambda: 0.0) -> Worker:
+    def worker_for_partition(self, inbox: InboxReader, name: str) -> Worker:
+        """A change of owner is no outage, or crashes would go unnoticed while workers come and go."""
+        return self.worker_for(inbox, name, listening_since=self._mark.take_over(service_time()))
+
+    def worker_for(
+        self,
+        inbox: InboxReader,
+        name: str,
+        lead_s: Callable[[], float] = lambda: 0.0,
+        listening_since: float | None = None,
+    ) -> Worker:
         settings = self._process.settings
         writer = AdmittingWriter(self._database, self._admission)
         waits = Waits(**settings.assembly.model_dump())
         shelf = OpenTraces(self._database, name)
         saver = Saver(shelf, Packer(self._privacy.redactor, self._privacy.stores_content))
-        assembler = Assembler(waits, settings.dialect_options(), saver, started_at=service_time() + lead_s())
+        assembler = Assembler(
+            waits, settings.dialect_options(), saver, service_time() + lead_s(), listening_since
+        )
         outbox = Outbox(writer, shelf, self._counters, self._metrics, self._listener, self._runless)
         plan = self._process.current.in_force.plan
         pipeline = Pipeline(
@@ -89,7 +102,7 @@ class WorkerPart:
 
         process.stack.callback(worker.drain)
         if self._database.is_shared:
-            note = ReplayMark(self._database).note
+            note = self._mark.note
             process.run(Loop("replay mark", lambda: note(worker.replay_from, service_time()), MARK_PAUSE_S))
         process.run(Loop("worker", process.current.followed_by(worker.step, adopt), WORKER_PAUSE_S))
         process.run(Loop("outcome scorer", self._outcomes.step, OUTCOMES_PAUSE_S, changed, OUTCOMES_LULL_S))

@@ -123,3 +123,15 @@ def test_a_dead_workers_mark_holds_until_others_have_taken_over(database):
     assert earliest_replay(database, later) == NOW - 7200 - MARGIN_S
     alive.note(later + HANDOVER_S, later + HANDOVER_S)
     assert earliest_replay(database, later + HANDOVER_S) == later - MARGIN_S
+
+
+def test_a_change_of_owner_is_no_outage_but_a_break_in_all_reading_is(database):
+    first, second, third = ReplayMark(database), ReplayMark(database), ReplayMark(database)
+    assert first.take_over(NOW) == NOW
+    first.note(NOW + 1000, NOW + 1000)
+    assert second.take_over(NOW + 1015) == NOW
+    second.note(NOW + 1020, NOW + 1020)
+    second.note(NOW + 1020, NOW + 1600)  # the brokers are away
+    assert third.take_over(NOW + 1600) == NOW + 1600
+    third.note(NOW + 1605, NOW + 1605)
+    assert first.take_over(NOW + 1610) == NOW + 1600

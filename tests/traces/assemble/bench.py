@@ -21,8 +21,8 @@ class Bench:
         self.packer = Packer(redactor, keeps_content)
         self.assembler = Assembler(Waits(), DialectOptions(), Saver(self, self.packer), **options)
 
-    def restarted(self, time):
-        self.assembler = Assembler(Waits(), DialectOptions(), Saver(self, self.packer), started_at=time)
+    def restarted(self, time, listening_since=None):
+        self.assembler = Assembler(Waits(), DialectOptions(), Saver(self, self.packer), time, listening_since)
         return self
 
     @property

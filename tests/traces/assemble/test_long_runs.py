@@ -236,3 +236,12 @@ def test_a_recording_that_comes_slowly_through_restarts_gives_the_same_runs(name
             bench = bench.restarted(time) if chance.random() < 0.5 else bench
     bench.at(time + 100_000)
     assert list(map(REDACTOR.run, bench.runs)) == wanted
+
+
+def test_a_crash_is_noticed_in_time_while_workers_come_and_go():
+    bench = Bench()
+    bench.at(10, whole_run()[:2])
+    bench.at(20)
+    for time in (100, 200, 300):
+        assert not bench.restarted(time, listening_since=0).at(time + 5)
+    assert [run.status for run in bench.at(310)] == ["incomplete"]

@@ -25,6 +25,15 @@ class ReplayMark:
         self._owner = uuid.uuid4().hex
         self._recent: dict[float, float] = {}
         self._steady_since = math.inf
+        self._listening_since: float | None = None
+
+    def take_over(self, now: float) -> float:
+        """Since when the cluster has been reading: now, unless a worker has lately been up to date."""
+        is_fresh = replay_marks.c.replay_from > now - 2 * HANDOVER_S
+        with self._database.reading() as connection:
+            since = connection.scalar(sa.select(sa.func.max(replay_marks.c.listening_since)).where(is_fresh))
+        self._listening_since = now if since is None else min(since, now)
+        return self._listening_since
 
     def note(self, replay_from: float, now: float) -> None:
         if replay_from == -math.inf:  # it has no partition, or one that is unread: earlier marks stand
@@ -35,10 +44,10 @@ class ReplayMark:
         obsolete = replay_marks.c.owner == self._owner
         if now - self._steady_since >= HANDOVER_S:
             obsolete |= replay_marks.c.noted_at < now - ABANDONED_S
-        mark = (self._owner, min([replay_from, *recent.values()]), now)
+        mark = (self._owner, min([replay_from, *recent.values()]), now, self._listening_since)
         with self._database.ingesting() as connection:
             connection.execute(replay_marks.delete().where(obsolete))
-            insert_rows(connection, replay_marks, ("owner", "replay_from", "noted_at"), [mark])
+            insert_rows(connection, replay_marks, tuple(replay_marks.columns.keys()), [mark])
         self._recent = recent | {now: replay_from}
 
 

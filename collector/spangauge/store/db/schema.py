@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from spangauge.store.db.column_types import Name, Serial, Text
 
-REVISION = "0011"
+REVISION = "0012"
 
 metadata = sa.MetaData()
 
@@ -324,6 +324,7 @@ replay_marks = sa.Table(
     sa.Column("owner", Text, primary_key=True),
     sa.Column("replay_from", sa.Double, nullable=False),
     sa.Column("noted_at", sa.Double, nullable=False),
+    sa.Column("listening_since", sa.Double),
 )
 
 incidents = sa.Table(

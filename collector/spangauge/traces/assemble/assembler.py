@@ -50,15 +50,22 @@ class Assembler:
     """
 
     def __init__(
-        self, waits: Waits, options: DialectOptions, saver: Saver | None = None, started_at: float = -math.inf
+        self,
+        waits: Waits,
+        options: DialectOptions,
+        saver: Saver | None = None,
+        started_at: float = -math.inf,
+        listening_since: float | None = None,
     ) -> None:
+        """No wait counts the time before `listening_since`, which is `started_at` unless it is given."""
+        since = started_at if listening_since is None else listening_since
         self._waits = waits
         self._keep = frozenset(options.keep_attributes)
         self.sieve = plumbing_sieve(self._keep)
         """Lets decoding skip the attributes that would be dropped here at once."""
         self._saver = saver
         self._started_at = started_at
-        self._outages = {started_at: started_at}
+        self._outages = {since: since}
         """The end of each, by its start."""
         self._recorder = Recorder(saver, Silences(waits.idle_timeout))
         self._closer = Closer(waits, options, self._recorder)
