@@ -2,8 +2,14 @@
 
 import pytest
 
-from tests.support.spans import span, whole_run
+from spangauge.config.privacy import PrivacySettings
+from spangauge.scoring.privacy import Privacy
+from spangauge.traces.assemble.closing import session_mark
+from tests.support.spans import model, span, whole_run
 from tests.traces.assemble.bench import Bench
+
+ADDRESS = "ann@example.com"
+REDACTOR = Privacy(PrivacySettings(redact_emails=True), b"key").redactor
 
 
 def turn(root, session_id, at, name="helper", parent=9):
@@ -57,3 +63,23 @@ def test_an_inner_agent_with_an_id_of_its_own_crashes_with_its_caller():
     bench.at(10, [*turn(10, "ann", 0)[:1], *turn(20, "inner", 3, name="inner", parent=12)[:2]])
     bench.at(400)
     assert [run.status for run in bench.runs] == ["incomplete"]
+
+
+def test_a_stored_run_holds_no_checksum_of_a_redacted_id():
+    bench = Bench(redactor=REDACTOR)
+    bench.at(10, [*turn(10, ADDRESS, 0), span(9, end=11)])
+    bench.at(20)
+    [closed] = bench.closed
+    assert closed.closing.session_mark == session_mark(REDACTOR.value(ADDRESS)) != session_mark(ADDRESS)
+
+
+def test_a_crash_stays_one_run_when_only_its_saved_spans_have_the_id_redacted():
+    steps = [model(11, 10, calls="lookup", start=1, end=2), model(13, 12, calls="lookup", start=4, end=5)]
+    for each in steps:
+        each.attributes["gen_ai.conversation.id"] = ADDRESS
+    bench = Bench(redactor=REDACTOR)
+    bench.at(3, steps[:1])
+    bench.take(bench.assembler.save())
+    bench.restarted(4).at(6, steps[1:])
+    bench.at(400)
+    assert outline(bench) == [(REDACTOR.value(ADDRESS), "incomplete", 2)]

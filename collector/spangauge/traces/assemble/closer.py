@@ -10,7 +10,7 @@ from typing import NamedTuple
 import msgspec
 
 from spangauge.traces.assemble.bystanders import lacks_a_parent
-from spangauge.traces.assemble.callers import around, by_caller, final_crashes, is_beside
+from spangauge.traces.assemble.callers import Callers, final_crashes
 from spangauge.traces.assemble.closing import STEP_GAP_NS, service_of
 from spangauge.traces.assemble.forest import Forest, Tree, as_one_run, forest_of
 from spangauge.traces.assemble.held import Held
@@ -49,6 +49,7 @@ class Closer:
         self._waits = waits
         self._options = options
         self._recorder = recorder
+        self._callers = Callers(recorder.as_stored)
         self._habits = LogHabits(waits)
         self._now = 0.0
         self._hurries = False
@@ -139,7 +140,7 @@ class Closer:
         root, arrived_at = tree.top, tree.members[0].received_at
         if trace.unended and any(closing.lacked(root) for closing in final_crashes(trace)):
             return self._drop_late(trace, tree)
-        if tree.awaits and any(_leads_to(trace, orphan, tree) for orphan in forest.orphans):
+        if tree.awaits and any(self._leads_to(trace, orphan, tree) for orphan in forest.orphans):
             # An agent was already at work here, so this is its inner agent.
             forest.orphans.append(tree)
             return math.inf
@@ -151,7 +152,9 @@ class Closer:
             due_at = min(bound, self._after(max(map(_RECEIVED_AT, tree.members)), self._waits.settle))
         if due_at > self._now:
             return due_at
-        if tree.awaits == root.parent_id != b"" and (closings := around(trace, [tree], is_whole=True)):
+        if tree.awaits == root.parent_id != b"" and (
+            closings := self._callers.around(trace, [tree], is_whole=True)
+        ):
             if not all(each.parent_id for each in closings):
                 return self._drop_late(trace, tree)
             tree.is_taken = True
@@ -179,6 +182,17 @@ class Closer:
             tree.is_taken = True
             self._recorder.close(trace, rebuilt.run, root, members, [tree.awaits] if timed_out else None)
         return math.inf
+
+    def _leads_to(self, trace: OpenTrace, orphan: Tree, run: Tree) -> bool:
+        top, root = orphan.top, run.top
+        return (
+            top.start_ns < root.start_ns <= top.end_ns + STEP_GAP_NS
+            and top.parent_id != root.parent_id
+            and not orphan.is_taken
+            and service_of(top) == service_of(root)
+            and (service_of(root), run.awaits) not in trace.runs_under
+            and not self._callers.is_beside(orphan, run)
+        )
 
     def _drop_late(self, trace: OpenTrace, tree: Tree) -> float:
         tree.is_taken = True
@@ -272,7 +286,7 @@ class Closer:
         by_service: dict[str, list[list[Tree]]] = {}
         doubtful = []
         for trees in by_parent.values():
-            if not (closings := around(trace, trees)):
+            if not (closings := self._callers.around(trace, trees)):
                 by_service.setdefault(service_of(trees[0].top), []).append(trees)
             elif all(each.parent_id for each in closings):
                 doubtful.append((trees, True))
@@ -280,7 +294,7 @@ class Closer:
                 for tree in trees:
                     self._drop_late(trace, tree)
         return [
-            (trees, False) for siblings in by_service.values() for trees in by_caller(siblings)
+            (trees, False) for siblings in by_service.values() for trees in self._callers.grouped(siblings)
         ] + doubtful
 
     def _rebuild(
@@ -301,15 +315,3 @@ def _run_spans(
     if root and spans[0] is not root:  # one turn of many under the same span
         spans.insert(0, root)
     return RunSpans(f"{trace.id.hex()}-{root_id.hex()}", root, spans, trace.logs_of(members), is_plain)
-
-
-def _leads_to(trace: OpenTrace, orphan: Tree, run: Tree) -> bool:
-    top, root = orphan.top, run.top
-    return (
-        top.start_ns < root.start_ns <= top.end_ns + STEP_GAP_NS
-        and top.parent_id != root.parent_id
-        and not orphan.is_taken
-        and service_of(top) == service_of(root)
-        and (service_of(root), run.awaits) not in trace.runs_under
-        and not is_beside(orphan, run)
-    )

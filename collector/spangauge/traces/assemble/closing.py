@@ -17,6 +17,7 @@ def service_of(span: Span) -> str:
 
 
 def session_mark(session_id: str | None) -> int:
+    """Takes the id as it is stored, since a checksum would give a redacted one away."""
     return zlib.crc32(session_id.encode(errors="replace")) if session_id else 0
 
 

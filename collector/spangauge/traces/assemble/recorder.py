@@ -27,6 +27,10 @@ class Recorder:
         self.listening_since = -math.inf
         """Senders could not reach us before this time, so it counts against no trace."""
 
+    def as_stored(self, session_id: str | None) -> str | None:
+        """The one form in which new spans, saved spans and stored runs can be compared."""
+        return self.saver.as_stored(session_id) if self.saver else session_id
+
     def close(
         self, trace: OpenTrace, run: Run, first: Span, members: list[Held], awaits: list[bytes] | None = None
     ) -> None:
@@ -51,7 +55,7 @@ class Recorder:
             start_ns=first.start_ns,
             end_ns=first.end_ns if run.complete else max(held.span.end_ns for held in members),
             complete=run.complete,
-            session_mark=session_mark(run.session_id) if first.parent_id else 0,
+            session_mark=session_mark(self.as_stored(run.session_id)) if first.parent_id else 0,
         )
         earlier = self._take_earlier(trace, members)
         stored = [each.closing for each in earlier if each.closing]

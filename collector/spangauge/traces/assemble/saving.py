@@ -27,6 +27,10 @@ class Saver:
         self.shelf = shelf
         self._packer = packer
 
+    def as_stored(self, session_id: str | None) -> str | None:
+        """A conversation's id may be a person's address or number."""
+        return session_id and self._packer.redaction.value(session_id)
+
     def load(self, trace: OpenTrace, result: Assembled) -> None:
         """Brings back the trace's saved spans, and those of the provisional runs that they rouse."""
         if trace.saved and trace.saved.to_load:
@@ -152,7 +156,7 @@ class Saver:
         self, trace: OpenTrace, due_at: float, kept: Kept | None, spans: list[Held], body: bytes
     ) -> Part:
         service, environment, session_id = owner_of(held.span for held in spans)
-        session_id = session_id and self._packer.redaction.value(session_id)
+        session_id = self.as_stored(session_id)
         started_at = min((held.span.start_ns for held in spans), default=0) / 1e9
         part_id = secrets.randbits(63)
         return Part(part_id, trace.id, due_at, kept, service, environment, session_id, started_at, body)
