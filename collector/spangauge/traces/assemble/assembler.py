@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 from spangauge.traces.assemble import limits
 from spangauge.traces.assemble.bystanders import Bystander, Bystanders
-from spangauge.traces.assemble.closer import Ahead, Closer
+from spangauge.traces.assemble.closer import Closer
 from spangauge.traces.assemble.held import Held, HeldLog
+from spangauge.traces.assemble.rebuilding import Ahead, Rebuilder
 from spangauge.traces.assemble.recalling import forget_old, recall, recall_since
 from spangauge.traces.assemble.recorder import Recorder
 from spangauge.traces.assemble.result import Assembled
@@ -68,7 +69,8 @@ class Assembler:
         self._outages = {since: since}
         """The end of each, by its start."""
         self._recorder = Recorder(saver, Silences(waits.idle_timeout))
-        self._closer = Closer(waits, options, self._recorder)
+        self._rebuilder = Rebuilder(options, saver)
+        self._closer = Closer(waits, self._rebuilder, self._recorder)
         self._traces: dict[bytes, OpenTrace] = {}
         self._bystanders = Bystanders(waits, self._keep)
         self._timers = Timers()
@@ -283,7 +285,7 @@ class Assembler:
                 foreseen -= 1
             elif (trace := self._traces.get(trace_id)) and trace.matters:
                 due = self._timers.next_due(clock, _REBUILT_TOGETHER)
-                ahead = self._closer.rebuild_ahead(filter(None, map(self._traces.get, due)))
+                ahead = self._rebuilder.ahead(filter(None, map(self._traces.get, due)))
                 foreseen = len(due) - 1
             if trace_id not in self._traces:
                 if self._loaded_bytes > _LOADED_BYTES:  # many parked traces may be due at once

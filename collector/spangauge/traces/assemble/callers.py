@@ -76,10 +76,5 @@ class Callers:
         return _Caller("", None)
 
 
-def final_crashes(trace: OpenTrace) -> list[Closing]:
-    """Any other is roused by its own spans, so what is open while it sleeps is not its own."""
-    return [each for each in trace.unended if not (trace.sleepers and trace.sleepers.has_asleep(each))]
-
-
 def _agent_of(tree: Tree) -> str:
     return str(tree.top.attributes.get("gen_ai.agent.name") or "")

@@ -2,54 +2,34 @@
 
 import logging
 import math
-from collections.abc import Iterable
-from contextlib import suppress
 from operator import attrgetter
-from typing import NamedTuple
-
-import msgspec
 
 from spangauge.traces.assemble.bystanders import lacks_a_parent
-from spangauge.traces.assemble.callers import Callers, final_crashes
+from spangauge.traces.assemble.callers import Callers
 from spangauge.traces.assemble.closing import STEP_GAP_NS, service_of
-from spangauge.traces.assemble.forest import Forest, Tree, as_one_run, forest_of
-from spangauge.traces.assemble.held import Held
+from spangauge.traces.assemble.crashes import Crashes, final_crashes
+from spangauge.traces.assemble.forest import Forest, Tree, forest_of
 from spangauge.traces.assemble.left_behind import heard_at, left_behind
 from spangauge.traces.assemble.look_alikes import is_gateway, why_runless
 from spangauge.traces.assemble.plain_turns import split_turns
+from spangauge.traces.assemble.rebuilding import Ahead, Rebuilder
 from spangauge.traces.assemble.recorder import Recorder
 from spangauge.traces.assemble.trace import OpenTrace
 from spangauge.traces.assemble.waits import LogHabits, Waits
-from spangauge.traces.dialects import DialectOptions, rebuild, rebuild_all
-from spangauge.traces.dialects.base import Rebuilt, RunSpans
-from spangauge.traces.otlp.records import LogRecord, Span
+from spangauge.traces.otlp.records import LogRecord
 
 log = logging.getLogger(__name__)
 _RECEIVED_AT = attrgetter("received_at")
 _ROUNDING_NS = 10**7
 
 
-class Ahead(msgspec.Struct, gc=False):
-    """A trace's only run, rebuilt before its review. It holds only until the trace changes."""
-
-    tree: Tree
-    rebuilt: Rebuilt
-
-
-class _Unended(NamedTuple):
-    trees: list[Tree]
-    members: list[Held]
-    rebuilt: Rebuilt
-    timeout: float
-    is_doubtful: bool
-
-
 class Closer:
-    def __init__(self, waits: Waits, options: DialectOptions, recorder: Recorder) -> None:
+    def __init__(self, waits: Waits, rebuilder: Rebuilder, recorder: Recorder) -> None:
         self._waits = waits
-        self._options = options
+        self._rebuilder = rebuilder
         self._recorder = recorder
         self._callers = Callers(recorder.as_stored)
+        self._crashes = Crashes(rebuilder, self._callers, recorder)
         self._habits = LogHabits(waits)
         self._now = 0.0
         self._hurries = False
@@ -58,21 +38,6 @@ class Closer:
         for closing in trace.latest_closings():
             if record.span_id in closing.span_ids():
                 self._habits.learn(closing.service, closing.agent, sends_logs=True)
-
-    def rebuild_ahead(self, traces: Iterable[OpenTrace]) -> dict[bytes, Ahead]:
-        """The runs of those traces that are one whole run, by trace id. Together they are quicker to make."""
-        whole = [
-            (trace, tree)
-            for trace in traces
-            if trace.matters
-            and not (trace.fault or trace.saved or trace.sleepers)
-            and (tree := as_one_run(trace))
-        ]
-        many = [_run_spans(trace, tree.top.span_id, tree.top, tree.members) for trace, tree in whole]
-        with suppress(Exception):  # each trace's own review finds the one that cannot be read
-            made = zip(whole, rebuild_all(many, self._options), strict=True)
-            return {trace.id: Ahead(tree, rebuilt) for (trace, tree), rebuilt in made}
-        return {}
 
     def review(
         self, trace: OpenTrace, now: float, ahead: Ahead | None = None, *, hurries: bool = False
@@ -100,7 +65,7 @@ class Closer:
         for tree in forest.runs:
             if not tree.is_taken:
                 due_at = min(due_at, self._review_run(trace, tree, forest, ahead))
-        if forest.plain and self._options.reads_plain_apps and due_at == math.inf:
+        if forest.plain and self._rebuilder.options.reads_plain_apps and due_at == math.inf:
             due_at = min(self._review_plain_app(trace, tree) for tree in forest.plain)
         if trace.closings and forest.orphans and not self._hurries:
             self._close_left_behind(trace, [tree for tree in forest.orphans if not tree.is_taken])
@@ -139,7 +104,8 @@ class Closer:
     def _review_run(self, trace: OpenTrace, tree: Tree, forest: Forest, ahead: Ahead | None) -> float:
         root, arrived_at = tree.top, tree.members[0].received_at
         if trace.unended and any(closing.lacked(root) for closing in final_crashes(trace)):
-            return self._drop_late(trace, tree)
+            self._recorder.drop_tree(trace, tree)
+            return math.inf
         if tree.awaits and any(self._leads_to(trace, orphan, tree) for orphan in forest.orphans):
             # An agent was already at work here, so this is its inner agent.
             forest.orphans.append(tree)
@@ -156,7 +122,8 @@ class Closer:
             closings := self._callers.around(trace, [tree], is_whole=True)
         ):
             if not all(each.parent_id for each in closings):
-                return self._drop_late(trace, tree)
+                self._recorder.drop_tree(trace, tree)
+                return math.inf
             tree.is_taken = True
             self._recorder.keep_for_parent(trace, tree.members, [tree.awaits])
             trace.remove(tree.members)
@@ -171,7 +138,7 @@ class Closer:
             for stray in forest.strays_in(tree):
                 members, stray.is_taken = members + stray.members, True
 
-        rebuilt = ahead.rebuilt if ahead else self._rebuild(trace, root.span_id, root, members)
+        rebuilt = ahead.rebuilt if ahead else self._rebuilder.run_of(trace, root.span_id, root, members)
         wait = self._waits.missing_wait if rebuilt.awaits_spans else self._habits.wait_for(rebuilt)
         if not has_strays and (due_at := self._after(arrived_at, wait)) > self._now:
             return due_at
@@ -194,11 +161,6 @@ class Closer:
             and not self._callers.is_beside(orphan, run)
         )
 
-    def _drop_late(self, trace: OpenTrace, tree: Tree) -> float:
-        tree.is_taken = True
-        self._recorder.drop_late(trace, tree.members)
-        return math.inf
-
     def _review_plain_app(self, trace: OpenTrace, tree: Tree) -> float:
         """Model calls with no agent span are runs, unless they only serve an agent's run."""
         top = tree.top
@@ -214,7 +176,7 @@ class Closer:
         if (due_at := self._after(arrived_at, wait)) > self._now:
             return due_at
         turns = [
-            (root, members, self._rebuild(trace, root.span_id, root, members, is_plain=True))
+            (root, members, self._rebuilder.run_of(trace, root.span_id, root, members, is_plain=True))
             for root, members in split_turns(tree, trace.logs_of(tree.members))
         ]
         wait = max(self._habits.wait_for(rebuilt) for *_, rebuilt in turns)
@@ -235,13 +197,13 @@ class Closer:
 
     def _give_up(self, trace: OpenTrace, orphans: list[Tree]) -> float:
         """What is left of each service's work is one run that never ended, unless its agent is slow."""
-        unended = self._unended(trace, orphans) if orphans else ()
+        unended = self._crashes.among(trace, orphans, self._now) if orphans else ()
         for each in unended:
             if (due_at := self._silent_for(trace, each.timeout)) > self._now:
                 return due_at
         runless = why_runless(trace, orphans) if trace.spans and not trace.closings else None
         for each in unended:
-            self._close_unended(trace, each)
+            self._crashes.close(trace, each)
         if runless and not trace.closings:
             self._recorder.result.count_runless({runless: 1})
         self._recorder.let_go(trace)
@@ -249,69 +211,9 @@ class Closer:
 
     def _close_left_behind(self, trace: OpenTrace, orphans: list[Tree]) -> None:
         for trees in list(left_behind(trace, orphans, self._now - self._waits.idle_timeout)):
-            for each in self._unended(trace, trees):
+            for each in self._crashes.among(trace, trees, self._now):
                 if self._after(heard_at(each.trees), each.timeout) <= self._now:
-                    self._close_unended(trace, each)
+                    self._crashes.close(trace, each)
                     trace.remove(held for held in each.members if held.span.span_id in trace.spans)
                     for tree in each.trees:
                         tree.is_taken = True
-
-    def _unended(self, trace: OpenTrace, orphans: list[Tree]) -> list[_Unended]:
-        unended = []
-        for trees, is_doubtful in self._by_service(trace, orphans):
-            members = [held for tree in trees for held in tree.members]
-            rebuilt = self._rebuild(trace, members[0].span.parent_id, None, members)
-            timeout = self._recorder.silences.timeout(service_of(trees[0].top), rebuilt.run.agent, self._now)
-            unended.append(_Unended(trees, members, rebuilt, timeout, is_doubtful))
-        return unended
-
-    def _close_unended(self, trace: OpenTrace, unended: _Unended) -> None:
-        trees, members, rebuilt, _, is_doubtful = unended
-        first, awaits = trees[0].top, sorted({tree.awaits for tree in trees})
-        serves_a_caller = rebuilt.run.steps is None and trace.is_under_a_run(first)
-        if rebuilt.shows_agent and not (serves_a_caller or is_doubtful):
-            self._recorder.close(trace, rebuilt.run, first, members, awaits)
-        elif not serves_a_caller:
-            self._recorder.keep_for_parent(trace, members, awaits)
-
-    def _by_service(self, trace: OpenTrace, orphans: list[Tree]) -> list[tuple[list[Tree], bool]]:
-        """Each group with whether it may be part of a closed run, and so is no crash."""
-        by_parent: dict[bytes, list[Tree]] = {}
-        crashes = final_crashes(trace)
-        for tree in sorted(orphans, key=lambda tree: (tree.top.start_ns, tree.top.span_id)):
-            if any(each.goes_on_in(tree.top) for each in crashes):
-                self._drop_late(trace, tree)
-            else:
-                by_parent.setdefault(tree.top.parent_id, []).append(tree)
-        by_service: dict[str, list[list[Tree]]] = {}
-        doubtful = []
-        for trees in by_parent.values():
-            if not (closings := self._callers.around(trace, trees)):
-                by_service.setdefault(service_of(trees[0].top), []).append(trees)
-            elif all(each.parent_id for each in closings):
-                doubtful.append((trees, True))
-            else:
-                for tree in trees:
-                    self._drop_late(trace, tree)
-        return [
-            (trees, False) for siblings in by_service.values() for trees in self._callers.grouped(siblings)
-        ] + doubtful
-
-    def _rebuild(
-        self, trace: OpenTrace, root_id: bytes, root: Span | None, members: list[Held], is_plain: bool = False
-    ) -> Rebuilt:
-        if trace.fault:
-            raise trace.fault
-        spans = _run_spans(trace, root_id, root, members, is_plain)
-        if trace.seals and (saver := self._recorder.saver) and trace.is_restored(members):
-            return saver.rebuild_redacted(trace, spans, self._options)
-        return rebuild(spans, self._options)
-
-
-def _run_spans(
-    trace: OpenTrace, root_id: bytes, root: Span | None, members: list[Held], is_plain: bool = False
-) -> RunSpans:
-    spans = [held.span for held in members]
-    if root and spans[0] is not root:  # one turn of many under the same span
-        spans.insert(0, root)
-    return RunSpans(f"{trace.id.hex()}-{root_id.hex()}", root, spans, trace.logs_of(members), is_plain)

@@ -3,6 +3,7 @@
 import math
 
 from spangauge.traces.assemble.closing import Closing, service_of, session_mark
+from spangauge.traces.assemble.forest import Tree
 from spangauge.traces.assemble.held import Held
 from spangauge.traces.assemble.limits import WAS_CUT
 from spangauge.traces.assemble.provisional import Provisional
@@ -90,6 +91,10 @@ class Recorder:
         if members:
             self.result.ignored_spans["late"] += len(members)
             trace.remove(members)
+
+    def drop_tree(self, trace: OpenTrace, tree: Tree) -> None:
+        tree.is_taken = True
+        self.drop_late(trace, tree.members)
 
     def let_go(self, trace: OpenTrace) -> None:
         """Drops what is left. A provisional run that was opened in vain stays as it was stored."""
