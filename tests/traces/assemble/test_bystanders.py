@@ -108,3 +108,12 @@ def test_plain_spans_before_or_among_an_agents_give_the_same_run(order, per_requ
     bench.at(1000)
     assert bench.runs == runs_in(list(map(copy.copy, spans)))
     assert (len(bench.runs), bench.assembler.open_traces, bench.assembler.open_bytes) == (1, 0, 0)
+
+
+def test_a_trace_that_was_held_apart_twice_leaves_no_bytes_behind():
+    bench = Bench()
+    bench.at(0, [span(1, end=1)])
+    bench.at(20, [span(2, 1, start=15, end=16)])
+    bench.at(21, [model(3, 1, start=17, end=18)])
+    bench.at(1000)
+    assert (len(bench.runs), bench.assembler.open_traces, bench.assembler.open_bytes) == (1, 0, 0)

@@ -31,7 +31,7 @@ def work(bench, numbers, **fields):
 
 
 def held(bench):
-    [only] = bench.assembler._traces.values()
+    [only] = bench.assembler._holding.traces.values()
     return only
 
 

@@ -1,8 +1,9 @@
 """Groups spans into runs and decides when each run is over.
 
-`assembler` folds spans into open traces and runs their timers. `bystanders` holds the traces that show no
-agent so far. `closer` holds the rules for closing a run, and `recorder` notes the outcome. `saving` moves
-open traces to the store and back, and `recalling` bounds what a trace remembers of its closed runs.
+`assembler` folds spans into open traces and runs their timers. `holding` keeps those traces in memory, and
+`bystanders` the ones that show no agent so far. `closer` decides when a run is over, `crashes` makes runs of
+spans without a root, and `recorder` notes the outcome. `saving` moves open traces to the store and back, and
+`recalling` bounds what a trace remembers of its closed runs.
 """
 
 from spangauge.traces.assemble.assembler import Arrival, Assembler

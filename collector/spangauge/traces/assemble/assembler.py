@@ -1,17 +1,17 @@
-"""Holds open traces and runs their timers, on the time at which the inbox received each request."""
+"""Adds spans to open traces and runs their timers, on the time at which the inbox received each request."""
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
-from itertools import takewhile
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from spangauge.traces.assemble import limits
-from spangauge.traces.assemble.bystanders import Bystander, Bystanders
+from spangauge.traces.assemble.bystanders import Bystanders
 from spangauge.traces.assemble.closer import Closer
 from spangauge.traces.assemble.held import Held, HeldLog
+from spangauge.traces.assemble.holding import Holding
 from spangauge.traces.assemble.rebuilding import Ahead, Rebuilder
-from spangauge.traces.assemble.recalling import forget_old, recall, recall_since
+from spangauge.traces.assemble.recalling import recall_since
 from spangauge.traces.assemble.recorder import Recorder
 from spangauge.traces.assemble.result import Assembled
 from spangauge.traces.assemble.saving import Saver
@@ -71,30 +71,25 @@ class Assembler:
         self._recorder = Recorder(saver, Silences(waits.idle_timeout))
         self._rebuilder = Rebuilder(options, saver)
         self._closer = Closer(waits, self._rebuilder, self._recorder)
-        self._traces: dict[bytes, OpenTrace] = {}
         self._bystanders = Bystanders(waits, self._keep)
         self._timers = Timers()
+        self._holding = Holding(saver, self._timers, self._bystanders, waits.missing_wait)
         self.burst = Burst()
-        self._size = 0
-        """Of the open traces, without the bystanders."""
-        self._touched: set[bytes] = set()
-        self._unsaved: dict[bytes, tuple[int, float]] = {}
-        """The position and time of each trace's first arrival that only the inbox holds, oldest first."""
         self._loaded_bytes = 0
         self._read_shelf_at: float | None = None
 
     @property
     def open_traces(self) -> int:
         """Those in memory."""
-        return len(self._traces) + len(self._bystanders)
+        return len(self._holding.traces) + len(self._bystanders)
 
     @property
     def open_bytes(self) -> int:
-        return self._size + self._bystanders.size
+        return self._holding.size + self._bystanders.size
 
     def oldest(self) -> tuple[int, float] | None:
         """The position and time of the arrival from which a restart must read the inbox again."""
-        return next(iter(self._unsaved.values()), None)
+        return next(iter(self._holding.unsaved.values()), None)
 
     def excuse(self, began_at: float, ended_at: float) -> None:
         """Senders could not reach the inbox in this time, so it counts against no trace."""
@@ -105,26 +100,26 @@ class Assembler:
         grouped = [_by_trace(arrival.spans) for arrival in arrivals]
         mentioned = {trace_id for by_trace in grouped for trace_id in by_trace}
         mentioned.update(record.trace_id for arrival in arrivals for record in arrival.logs)
-        self._recall(mentioned)
+        self._holding.recall(mentioned, self._recorder.result)
         for arrival, by_trace in zip(arrivals, grouped, strict=True):
             now = arrival.received_at
             self._advance(now)
-            before = self._size
+            before = self._holding.size
             for trace_id, spans in by_trace.items():
-                if trace_id not in self._traces and self._bystanders.take(trace_id, spans, now):
+                if trace_id not in self._holding.traces and self._bystanders.take(trace_id, spans, now):
                     continue
-                trace = self._open(trace_id)
+                trace = self._holding.open(trace_id)
                 # Near a limit, room is made as they come, so that the root does not find the trace full.
                 for some in [spans] if limits.has_room(trace, spans) else [[span] for span in spans]:
                     self._add_spans(trace, some, arrival)
             for record in arrival.logs:
                 self._add_log(record, arrival)
             for trace_id, error in arrival.unreadable.items():
-                if trace_id in mentioned or trace_id in self._traces:
-                    faulty = self._open(trace_id)
+                if trace_id in mentioned or trace_id in self._holding.traces:
+                    faulty = self._holding.open(trace_id)
                     faulty.fault = error
                     self._note(faulty, arrival)
-            added = max(0, self._size - before)
+            added = max(0, self._holding.size - before)
             self._advance(self.burst.hurried_clock(now, now + self._waits.settle, added))
         self._advance(clock)
         return self._collect(clock - SAVE_AFTER_S)
@@ -132,7 +127,7 @@ class Assembler:
     def drain(self, clock: float) -> Assembled:
         """Closes the runs that only wait to settle, and saves the others."""
         settled_at = clock + self._waits.settle
-        for trace in self._traces.values():
+        for trace in self._holding.traces.values():
             if trace.due_at <= max(settled_at, trace.rests_until):
                 self._review(trace, settled_at)
         return self.save()
@@ -143,21 +138,7 @@ class Assembler:
 
     def park(self, share: float) -> Assembled:
         """Frees the memory of this share of the traces, those that were opened first. No run is the worse."""
-        result = self._recorder.result
-        if self._bystanders.size > self._size:
-            result.count_runless(self._bystanders.drop(share))
-            return self._collect(-math.inf)
-        parked = list(self._traces.values())[: math.ceil(len(self._traces) * share)]
-        for trace in parked:  # saving may raise, so it comes before any trace leaves
-            if self._saver and trace.matters and trace.id in self._unsaved:
-                self._saver.save(trace, result)
-                del self._unsaved[trace.id]
-        for trace in parked:
-            if trace.matters and self._saver:
-                result.parked_traces += 1
-            else:
-                self._timers.set(trace.id, math.inf)
-            self._size -= self._traces.pop(trace.id).size
+        self._holding.park(share, self._recorder.result)
         return self._collect(-math.inf)
 
     def _read_shelf(self, clock: float) -> None:
@@ -168,32 +149,6 @@ class Assembler:
                 for trace_id, due_at in self._saver.shelf.open_traces().items():
                     self._timers.set(trace_id, max(due_at, self._started_at + self._waits.settle))
             self._read_shelf_at = clock
-
-    def _recall(self, trace_ids: Collection[bytes]) -> None:
-        new = self._bystanders.strangers_among([each for each in trace_ids if each not in self._traces])
-        if new and self._saver:
-            for trace_id, trace in recall(self._saver.shelf, new, self._recorder.result).items():
-                self._traces[trace_id] = trace
-                self._touched.add(trace_id)
-                if trace.saved:
-                    trace.due_at = self._timers.due_at(trace_id)
-
-    def _open(self, trace_id: bytes) -> OpenTrace:
-        """Call `_recall` first."""
-        self._touched.add(trace_id)
-        trace = self._traces.get(trace_id)
-        if trace is None:
-            trace = self._traces[trace_id] = OpenTrace(trace_id)
-            for earlier in self._bystanders.release(trace_id):
-                self._take_over(trace, earlier)
-        return trace
-
-    def _take_over(self, trace: OpenTrace, earlier: Bystander) -> None:
-        for span, received_at in zip(earlier.spans, earlier.received_at, strict=True):
-            if span.span_id not in trace.spans:
-                trace.add_span(Held(span, Role.OTHER, received_at))
-        self._size += trace.size
-        self._schedule(trace, earlier.received_at[-1] + self._waits.missing_wait)
 
     def _add_spans(self, trace: OpenTrace, spans: list[Span], arrival: Arrival) -> None:
         if trace.forgotten_until_ns and self._saver:
@@ -217,22 +172,22 @@ class Assembler:
                 may_decide = True
         if len(trace.spans) == count:
             return
-        self._size += trace.size - size
+        self._holding.size += trace.size - size
         if matters or trace.fault:
             self._note(trace, arrival)
         if limits.is_over(trace):
             self._make_room_in(trace, arrival.received_at)
         if trace.matters and (may_decide or trace.waiting or trace.closings or trace.sleepers):
-            self._schedule(trace, arrival.received_at + self._waits.settle)
+            self._holding.schedule(trace, arrival.received_at + self._waits.settle)
         elif may_decide:
-            self._schedule(trace, arrival.received_at + self._waits.missing_wait)
+            self._holding.schedule(trace, arrival.received_at + self._waits.missing_wait)
         elif trace.due_at == math.inf:
-            self._schedule(trace, arrival.received_at + self._waits.idle_timeout)
+            self._holding.schedule(trace, arrival.received_at + self._waits.idle_timeout)
 
     def _add_log(self, record: LogRecord, arrival: Arrival) -> None:
         if not is_model_log(record):
             return
-        trace = self._open(record.trace_id)
+        trace = self._holding.open(record.trace_id)
         if trace.forgotten_until_ns and self._saver:
             recall_since(self._saver.shelf, trace, record.time_ns, self._recorder.result)
         is_awaited = trace.sleepers and trace.sleepers.notice_log(record.span_id)
@@ -245,28 +200,23 @@ class Assembler:
             self._recorder.result.ignored_spans["over_limit"] += 1
             return
         trace.add_log(HeldLog(record, arrival.received_at, arrival.position))
-        self._size += trace.size - size
+        self._holding.size += trace.size - size
         self._note(trace, arrival)
         if limits.is_over(trace):
             self._make_room_in(trace, arrival.received_at)
         wait = self._waits.settle if trace.waiting or is_awaited else self._waits.idle_timeout
-        self._schedule(trace, arrival.received_at + wait)
+        self._holding.schedule(trace, arrival.received_at + wait)
 
     def _note(self, trace: OpenTrace, arrival: Arrival) -> None:
         trace.matters = True
-        if trace.id not in self._unsaved:
-            self._unsaved[trace.id] = arrival.position, arrival.received_at
+        if trace.id not in self._holding.unsaved:
+            self._holding.unsaved[trace.id] = arrival.position, arrival.received_at
 
     def _make_room_in(self, trace: OpenTrace, now: float) -> None:
         self._review(trace, now, hurries=True)
         size = trace.size
         self._recorder.result.ignored_spans["over_limit"] += limits.shed(trace)
-        self._size += trace.size - size
-
-    def _schedule(self, trace: OpenTrace, due_at: float) -> None:
-        if (due_at := max(due_at, trace.rests_until)) < trace.due_at:
-            trace.due_at = due_at
-            self._timers.set(trace.id, due_at)
+        self._holding.size += trace.size - size
 
     def _advance(self, clock: float) -> None:
         if self._outages:
@@ -283,16 +233,16 @@ class Assembler:
             due_at, trace_id = timer
             if foreseen > 0:
                 foreseen -= 1
-            elif (trace := self._traces.get(trace_id)) and trace.matters:
+            elif (trace := self._holding.traces.get(trace_id)) and trace.matters:
                 due = self._timers.next_due(clock, _REBUILT_TOGETHER)
-                ahead = self._rebuilder.ahead(filter(None, map(self._traces.get, due)))
+                ahead = self._rebuilder.ahead(filter(None, map(self._holding.traces.get, due)))
                 foreseen = len(due) - 1
-            if trace_id not in self._traces:
+            if trace_id not in self._holding.traces:
                 if self._loaded_bytes > _LOADED_BYTES:  # many parked traces may be due at once
                     self._timers.set(trace_id, math.nextafter(clock, math.inf) + 0.1)
                     continue
-                self._recall([trace_id])
-            self._review(self._open(trace_id), due_at, ahead.pop(trace_id, None))
+                self._holding.recall([trace_id], self._recorder.result)
+            self._review(self._holding.open(trace_id), due_at, ahead.pop(trace_id, None))
 
     def _review(
         self, trace: OpenTrace, now: float, ahead: Ahead | None = None, *, hurries: bool = False
@@ -307,51 +257,26 @@ class Assembler:
             if trace.size:
                 limits.trim(trace, now - self._waits.idle_timeout)
         finally:
-            self._size += trace.size - size
+            self._holding.size += trace.size - size
         trace.matters = bool(trace.spans or trace.logs) and _matters(trace)
         rest_s = min(len(trace.spans) / _SPANS_PER_REST_S, _LONGEST_REST_S)
         trace.rests_until = now + rest_s if now < math.inf else -math.inf
-        if not trace.saved and trace.id in self._unsaved:  # a look costs far less than saving all of it
-            trace.rests_until = min(trace.rests_until, self._unsaved[trace.id][1] + SAVE_AFTER_S)
+        if (
+            not trace.saved and trace.id in self._holding.unsaved
+        ):  # a look costs far less than saving all of it
+            trace.rests_until = min(trace.rests_until, self._holding.unsaved[trace.id][1] + SAVE_AFTER_S)
         if trace.is_empty and not was_empty and len(trace.closings) > _MANY_CLOSINGS:
             due_at = now + self._waits.parent_wait  # more will come, and recalling so many is slow
         trace.due_at = due_at if due_at == math.inf else max(due_at, trace.rests_until)
         self._timers.set(trace.id, trace.due_at)
-        self._touched.add(trace.id)
+        self._holding.touched.add(trace.id)
 
     def _collect(self, save_until: float) -> Assembled:
-        result, saver = self._recorder.result, self._saver
-        touched = list(filter(None, map(self._traces.get, self._touched)))
-        for trace in touched:
-            self._tidy(trace, result)
-        if saver:
-            due = list(takewhile(lambda each: self._unsaved[each][1] <= save_until, self._unsaved))
-            for trace_id in due:
-                saver.save(self._traces[trace_id], result)
-                del self._unsaved[trace_id]
-        # Only now is it sure that the result will be stored, so that what is forgotten can be recalled.
-        for trace in touched:
-            if trace.due_at == math.inf and trace.is_empty:
-                del self._traces[trace.id]
-            elif saver and len(trace.closings) > 2 * trace.remembers:
-                forget_old(trace)
-        self._touched.clear()
+        result = self._recorder.result
+        self._holding.sync(save_until, result)
         result.drop_replaced()
         self._recorder.result, self._loaded_bytes = Assembled(), 0
         return result
-
-    def _tidy(self, trace: OpenTrace, result: Assembled) -> None:
-        if trace.sleepers:
-            result.obsolete += trace.sleepers.settled
-            trace.sleepers.settled = []
-        if not trace.matters:
-            self._unsaved.pop(trace.id, None)
-        if self._saver and trace.saved:
-            if not trace.matters:
-                self._saver.discard(trace, result)
-            elif trace.saved.is_stale:
-                self._saver.save(trace, result)
-                self._unsaved.pop(trace.id, None)
 
 
 def _by_trace(spans: Sequence[Span]) -> dict[bytes, list[Span]]:
