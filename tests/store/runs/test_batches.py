@@ -10,6 +10,8 @@ import sqlalchemy as sa
 from spangauge.store import open_database
 from spangauge.store.db import schema
 from spangauge.store.db.compression import DICTIONARY, compress, compress_body, decompress
+from spangauge.store.db.errors import StoreRefused, StoreUnavailable
+from spangauge.store.db.inserting import insert_alike, insert_rows
 from spangauge.store.runs.bodies import runs_by_seq
 from spangauge.store.runs.searched_text import fold, searchable_text
 from spangauge.store.runs.writer import RunWriter
@@ -82,3 +84,14 @@ def test_each_part_of_the_searched_text_is_folded():
         parts = ["".join(chance.choices("aB \n\t\x1c\0É", [9] * 6 + [1, 1], k=5)) for _ in range(3)]
         run = Run(input=parts[0], output=parts[1], error_message=parts[2])
         assert searchable_text(run) == "\n".join(map(fold, parts))
+
+
+def test_an_insert_that_goes_straight_to_sqlite_fails_with_the_stores_own_errors(tmp_path):
+    with closing(open_database(tmp_path / "store.db")) as database:
+        with pytest.raises(StoreRefused), database.writing() as connection:
+            insert_alike(connection, schema.scores, ("run_seq", "scorer"), [(range(9), ("no outcome",))])
+        with pytest.raises(StoreUnavailable, match="full"), database.writing() as connection:
+            connection.exec_driver_sql("PRAGMA max_page_count=1")
+            insert_rows(connection, schema.score_feed, ("body",), [(b"fits",), (bytes(2**20),)])
+        with database.writing() as connection:
+            assert connection.execute(schema.score_feed.select()).all() == []
