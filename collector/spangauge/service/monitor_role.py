@@ -134,10 +134,11 @@ class MonitorPart(Collector):
         gauges.register(inquirer)
         inquire, changed = process.current.followed_by(inquirer.step, inquirer.adopt), database.changed
         loops = [
-            Loop("monitor", step, MONITOR_PAUSE_S, changed, MONITOR_LULL_S),
+            Loop("monitor", database.baton.around(step), MONITOR_PAUSE_S, changed, MONITOR_LULL_S),
             Loop("explainer", Explainer(database).step, EXPLAINER_PAUSE_S, changed, EXPLAINER_LULL_S),
             Loop("inquirer", inquire, INQUIRER_PAUSE_S, changed, INQUIRER_LULL_S),
             Loop("runless services", runless.step, RUNLESS_PAUSE_S, changed, RUNLESS_LULL_S),
+            Loop("deletion", lambda: Deletion(database).finish(service_time()), RETENTION_PAUSE_S),
             self._retention(gauges),
         ]
         if folder := settings.export.folder:
@@ -162,7 +163,6 @@ class MonitorPart(Collector):
         size = Gauge("spangauge_store_size_bytes", "The space that the store uses.", registry=gauges)
 
         def sweep() -> bool:
-            Deletion(self._database).finish(service_time())
             for reason, count in retention.sweep(service_time(), self._replay_from()).items():
                 self._deleted.labels(reason).inc(count)
             size.set(self._database.used_bytes())

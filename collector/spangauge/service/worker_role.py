@@ -91,10 +91,10 @@ class WorkerPart:
         pipeline = Pipeline(
             assembler, plan, self._privacy, outbox, self._metrics, lead_s, self._outcomes.take_events
         )
-        return Worker(inbox, settings.inbox.max_size, pipeline)
+        return Worker(inbox, settings.inbox.max_size, pipeline, self._database.baton)
 
     def run(self, worker: InboxWorker) -> None:
-        process, changed = self._process, self._database.changed
+        process, changed, in_turn = self._process, self._database.changed, self._database.baton.around
 
         def adopt(new: InForce) -> None:
             worker.adopt(new.plan)
@@ -110,10 +110,16 @@ class WorkerPart:
             self._database, self._admission, process.settings.detection.conversation_gap
         )
         process.run(
-            Loop("conversation keeper", keeper.step, CONVERSATIONS_PAUSE_S, changed, CONVERSATIONS_LULL_S)
+            Loop(
+                "conversation keeper",
+                in_turn(keeper.step),
+                CONVERSATIONS_PAUSE_S,
+                changed,
+                CONVERSATIONS_LULL_S,
+            )
         )
         indexer = TextIndexer(self._database)
-        process.run(Loop("text indexer", indexer.step, INDEXER_PAUSE_S, changed, INDEXER_LULL_S))
+        process.run(Loop("text indexer", in_turn(indexer.step), INDEXER_PAUSE_S, changed, INDEXER_LULL_S))
 
     def _start_evaluation_events(self) -> ScoreListener | None:
         process, settings = self._process, self._process.settings.evaluation_events

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection
 
+from spangauge.base.process.baton import Baton
 from spangauge.ingest.inbox.base import InboxReader
 from spangauge.scoring import ScoringPlan
 from spangauge.worker.pipeline import Pipeline
@@ -19,10 +20,11 @@ PARKED_SHARE = 0.1
 class Worker:
     """A step that fails can be tried again: it goes on from where it stopped."""
 
-    def __init__(self, inbox: InboxReader, inbox_max_bytes: int, pipeline: Pipeline) -> None:
+    def __init__(self, inbox: InboxReader, inbox_max_bytes: int, pipeline: Pipeline, baton: Baton) -> None:
         self._inbox = inbox
         self._inbox_max_bytes = inbox_max_bytes
         self.pipeline = pipeline
+        self._process = baton.around(pipeline.process)
         self.assembler = pipeline.assembler
         self._clock = -math.inf
         self._next_position = 0
@@ -70,7 +72,7 @@ class Worker:
         entries, self._clock = self._inbox.read(timeout_s)
         if entries:
             self._next_position = entries[-1].position + 1
-        self.pipeline.process(entries, self._clock)
+        self._process(entries, self._clock)
         return sum(len(entry.payload) for entry in entries)
 
     def _release(self) -> None:

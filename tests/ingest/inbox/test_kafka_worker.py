@@ -9,6 +9,7 @@ import sqlalchemy as sa
 from confluent_kafka import Producer
 from prometheus_client import CollectorRegistry
 
+from spangauge.base.process.baton import Baton
 from spangauge.config import Settings
 from spangauge.config.kafka import KafkaSettings
 from spangauge.ingest.inbox.kafka import KafkaWriter
@@ -73,7 +74,7 @@ class Group:
                 Outbox(writer, shelf, RunCounters(100), metrics),
                 Privacy(Settings().privacy, b"key"),
             )
-            return Worker(inbox, 2**30, Pipeline(assembler, plan, privacy, outbox, metrics))
+            return Worker(inbox, 2**30, Pipeline(assembler, plan, privacy, outbox, metrics), Baton(0))
 
         member = PartitionedWorker(self.settings, make_worker)
         registry.register(member)

@@ -12,11 +12,13 @@ from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
 
+from spangauge.base.process.baton import Baton
 from spangauge.base.process.loop import Bell
 
 T = TypeVar("T")
 
 KEYS_PER_QUERY = 500
+BATON_PATIENCE_S = 0.5
 
 
 class Database(ABC):
@@ -33,6 +35,8 @@ class Database(ABC):
         """For messages. It holds no password."""
         # Threads queue here: SQLite's busy handler sleeps, and in PostgreSQL each would hold a connection.
         self._writer = threading.Lock()
+        self.baton = Baton(0.0 if self.is_shared else BATON_PATIENCE_S)
+        """For the busiest loops. With a server, one can work while another waits, so they take no turns."""
 
     @abstractmethod
     def reading(self) -> AbstractContextManager[sa.Connection]: ...
