@@ -112,6 +112,14 @@ def test_endless_names_share_one_total_and_can_still_be_found(database):
     assert len(RunReader(database).find(RunFilter(agent=f"a{MAX_NAMES + 50}"), 9)) == 1
 
 
+def test_a_busy_agent_has_totals_after_endless_names(database):
+    writer = RunWriter(database)
+    writer.commit([record(n, agent=f"a{n}", version=f"v{n}") for n in range(1, MAX_NAMES + 1)])
+    writer.commit([record(MAX_NAMES + n, version="2") for n in range(1, 21)])
+    [busy] = [each for each in Summaries(database).agents() if each.key == KEY]
+    assert busy.versions == {"2": 20}
+
+
 def test_retention_takes_text_and_totals_with_the_runs(database):
     RunWriter(database).commit([record(n, verdict(True), at=n * 3600, input="secret") for n in (1, 2)])
     retention = Retention(database, max_age_s=10, max_bytes=2**30)

@@ -9,6 +9,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from spangauge.base.metrics.busiest import Busiest
 from spangauge.base.metrics.labels import OTHER_AGENTS, OVERFLOW, AgentKey, Capped, label_value
 from spangauge.store.db.column_types import shortened
 from spangauge.store.db.database import fetch_at_once
@@ -21,7 +22,7 @@ from spangauge.store.runs.scores import LATE_COLUMNS, SCORE_COLUMNS, Alike, Cell
 HOUR_S = 3600
 TREND_WIDTHS_S = (60, 600, HOUR_S)
 MAX_NAMES = 2000
-"""The most agents, and the most versions, with totals of their own. The rest are totalled as `__other__`."""
+"""This many of the busiest agents, and of versions, have totals of their own. The rest are `__other__`."""
 MAX_SCORE_NAMES = 200
 """The same limit for scorers, and for reasons."""
 
@@ -37,8 +38,8 @@ class Rollups:
     """Keeps the running totals. Call it only in a write transaction: a process has one at a time."""
 
     def __init__(self) -> None:
-        self._agents = Capped(MAX_NAMES, OTHER_AGENTS)
-        self._versions = Capped(MAX_NAMES, OVERFLOW)
+        self._agents = Busiest[AgentKey](MAX_NAMES)
+        self._versions = Busiest[str](MAX_NAMES)
         self._scorers = Capped(MAX_SCORE_NAMES, OVERFLOW)
         self._reasons = Capped(MAX_SCORE_NAMES, OVERFLOW)
         self._now = 0.0
@@ -61,9 +62,9 @@ class Rollups:
             alike[entry[1:6], entry.at // 60, hint].append(entry)
         for ((*names, version, status), _, hint), found in alike.items():
             last_at = max(each.at for each in found)
-            key, minute = place = self._place(names, last_at)
+            key, minute = place = self._place(names, last_at, len(found))
             places |= dict.fromkeys([each.seq for each in found], place)
-            version = self._versions.admit(version, self._now)
+            version = self._version(version, len(found))
             total = totals[*key, minute - minute % HOUR_S, version, status, hint or ""]
             total[:] = total[0] + len(found), max(total[1], last_at), max(total[2], found[-1].seq)
         _add_to(connection, run_totals, totals)
@@ -76,7 +77,7 @@ class Rollups:
         query = sa.select(*run_entries.c["seq", "at", "version", "status", *AgentKey._fields])
         for seq, at, version, status, *names in connection.execute(query.where(run_entries.c.seq.in_(hints))):
             key, minute = places[seq] = self._place(names, at)
-            version = self._versions.admit(version, self._now)
+            version = self._version(version)
             totals[*key, minute - minute % HOUR_S, version, status, hints[seq] or ""][0] -= 1
         _add_to(connection, run_totals, totals)
         return places
@@ -161,8 +162,12 @@ class Rollups:
         _add_to(connection, score_totals, totals)
         _add_to(connection, score_trends, trends)
 
-    def _place(self, names: Sequence[str], at: float) -> Place:
-        return self._agents.admit(AgentKey._make(names), self._now), int(at // 60 * 60)
+    def _place(self, names: Sequence[str], at: float, new_runs: int = 0) -> Place:
+        key = AgentKey._make(names)
+        return key if self._agents.admit(key, self._now, new_runs) else OTHER_AGENTS, int(at // 60 * 60)
+
+    def _version(self, version: str, new_runs: int = 0) -> str:
+        return version if self._versions.admit(version, self._now, new_runs) else OVERFLOW
 
 
 def forget_empty_totals(connection: sa.Connection) -> None:
