@@ -245,3 +245,21 @@ def test_a_crash_is_noticed_in_time_while_workers_come_and_go():
     for time in (100, 200, 300):
         assert not bench.restarted(time, listening_since=0).at(time + 5)
     assert [run.status for run in bench.at(310)] == ["incomplete"]
+
+
+def test_a_slow_run_that_then_passes_a_limit_still_replaces_its_crash(monkeypatch):
+    monkeypatch.setattr("spangauge.traces.assemble.limits.MAX_SPANS", 40)
+    bench = Bench()
+    bench.at(0, [tool(10, 1)])
+    assert [(run.status, run.limit) for run in bench.at(300)] == [("incomplete", None)]
+    bench.at(400, [tool(10 + at, 1, start=at, end=at + 0.5) for at in range(1, 100)])
+    bench.at(401, [model(2, 1, start=100, end=101), agent(1, end=102)])
+    bench.at(1000)
+    assert [(run.status, run.output, bool(run.limit)) for run in bench.runs] == [("ok", "Done.", True)]
+
+
+def test_a_run_past_a_limit_is_marked_also_without_its_root(monkeypatch):
+    monkeypatch.setattr("spangauge.traces.assemble.limits.MAX_SPANS", 40)
+    bench = Bench()
+    bench.at(0, [tool(10 + at, 1, start=at, end=at + 0.5) for at in range(100)])
+    assert [(run.status, bool(run.limit)) for run in bench.at(300)] == [("incomplete", True)]

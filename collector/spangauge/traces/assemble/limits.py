@@ -40,7 +40,9 @@ def shed(trace: OpenTrace) -> int:
     lost, by_age = 0, sorted(trace.spans.values(), key=lambda held: held.span.end_ns)
     # In this order, a text counts for the last of its spans to go, so each one frees just its own size.
     trace.recount(by_age)
-    for held in by_age[:-2]:
+    # By these spans a run finds the provisional ones that it replaces.
+    links = trace.sleepers.open if trace.sleepers else ()
+    for held in [each for each in by_age[:-2] if each.span.span_id not in links]:
         if not is_over(trace, _SHARE_LEFT):
             break
         trace.cut_until_ns = max(trace.cut_until_ns, held.span.end_ns)

@@ -2,7 +2,7 @@
 
 import math
 
-from spangauge.traces.assemble.closing import Closing, service_of, session_mark
+from spangauge.traces.assemble.closing import STEP_GAP_NS, Closing, service_of, session_mark
 from spangauge.traces.assemble.forest import Tree
 from spangauge.traces.assemble.held import Held
 from spangauge.traces.assemble.limits import WAS_CUT
@@ -41,7 +41,9 @@ class Recorder:
             cut += sum(WAS_CUT in record.attributes for record in trace.logs_of(members))
         if cut:
             self.result.ignored_spans["over_limit"] += cut
-        if cut or first.start_ns <= trace.cut_until_ns:
+        # Without its root, a run seems to begin with the first step that was left.
+        began_ns = first.start_ns if run.complete else max(0, first.start_ns - STEP_GAP_NS)
+        if cut or began_ns <= trace.cut_until_ns:
             run.partial, run.usage_partial, run.limit = True, True, LIMIT
             run.cost_usd = None
         span_ids = [held.span.span_id for held in members]
