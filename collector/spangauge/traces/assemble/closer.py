@@ -130,7 +130,7 @@ class Closer:
             return math.inf
 
         members = tree.members
-        has_strays = next(forest.strays_in(tree), None) is not None
+        has_strays = not ahead and next(forest.strays_in(tree), None) is not None
         if has_strays and bound > self._now:
             return bound
         # Under a parent, they may belong to a second run that is going on at the same time.
@@ -214,6 +214,6 @@ class Closer:
             for each in self._crashes.among(trace, trees, self._now):
                 if self._after(heard_at(each.trees), each.timeout) <= self._now:
                     self._crashes.close(trace, each)
-                    trace.remove(held for held in each.members if held.span.span_id in trace.spans)
+                    trace.remove([held for held in each.members if held.span.span_id in trace.spans])
                     for tree in each.trees:
                         tree.is_taken = True

@@ -1,6 +1,7 @@
 """Takes a closed run's spans out of its trace, and records the run: final, provisional, or a correction."""
 
 import math
+from collections.abc import Sequence
 
 from spangauge.traces.assemble.closing import STEP_GAP_NS, Closing, service_of, session_mark
 from spangauge.traces.assemble.forest import Tree
@@ -60,24 +61,37 @@ class Recorder:
             complete=run.complete,
             session_mark=session_mark(self.as_stored(run.session_id)) if first.parent_id else 0,
         )
-        earlier = self._take_earlier(trace, members)
-        stored = [each.closing for each in earlier if each.closing]
-        if self.saver and (stored or awaits is not None):
+        if self.saver and awaits is not None:
             closing.run_id = run.id
-            closing.revision = max((each.revision + 1 for each in stored), default=0)
-        if len(earlier) == len(stored) == 1 and _is_unchanged(
-            earlier[0], closing, len(trace.logs_of(members))
-        ):
-            closing = stored[0]
+        if trace.sleepers:
+            closing = self._correct(trace, run, closing, members)
         else:
-            replaces = tuple(each.run_id for each in stored)
-            self.result.runs.append(ClosedRun(run, closing, self.now, replaces))
-            if run.complete:
-                self._learn_silence(closing, stored, members)
+            self._record(run, closing, (), members)
         trace.remember(closing, span_ids)
         if awaits is not None:
             self._keep(trace, closing, members, awaits)
         trace.remove(members)
+
+    def _correct(self, trace: OpenTrace, run: Run, closing: Closing, members: list[Held]) -> Closing:
+        """Replaces the provisional runs that these spans were part of. Gives the closing that then holds."""
+        earlier = self._take_earlier(trace, members)
+        stored = [each.closing for each in earlier if each.closing]
+        if stored:
+            closing.run_id, closing.revision = run.id, max(each.revision for each in stored) + 1
+        logs = len(trace.logs_of(members))
+        if len(earlier) == len(stored) == 1 and _is_unchanged(earlier[0], closing, logs):
+            return stored[0]
+        self._record(run, closing, stored, members)
+        return closing
+
+    def _record(self, run: Run, closing: Closing, replaced: Sequence[Closing], members: list[Held]) -> None:
+        replaces = tuple(each.run_id for each in replaced) if replaced else ()
+        self.result.runs.append(ClosedRun(run, closing, self.now, replaces))
+        arrivals = {held.received_at for held in members}
+        if run.complete and len(arrivals) > 1 and self.listening_since <= min(arrivals):
+            # Before its root arrives, a run may go by another name or by none.
+            names = {"", *(each.agent or "" for each in (closing, *replaced))}
+            self.result.silences.update(self.silences.learn([(closing.service, n) for n in names], arrivals))
 
     def keep_for_parent(self, trace: OpenTrace, members: list[Held], awaits: list[bytes]) -> None:
         """Steps that make no run alone. The span above them may yet come."""
@@ -122,13 +136,6 @@ class Recorder:
             part = self.saver.keep(trace, kept, members, self.now)
             self.result.parts[part.id] = part
             trace.keep(Provisional(part.id, kept, closing))
-
-    def _learn_silence(self, closing: Closing, replaced: list[Closing], members: list[Held]) -> None:
-        arrivals = [held.received_at for held in members]
-        if self.listening_since <= min(arrivals) < max(arrivals):
-            # Before its root arrives, a run may go by another name or by none.
-            names = {"", *(each.agent or "" for each in (closing, *replaced))}
-            self.result.silences.update(self.silences.learn([(closing.service, n) for n in names], arrivals))
 
 
 def _is_unchanged(earlier: Provisional, closing: Closing, logs: int) -> bool:

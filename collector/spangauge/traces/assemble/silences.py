@@ -1,6 +1,6 @@
 """Learns how long each agent's slow steps take, so that they do not count as crashes."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from itertools import pairwise
 
 from spangauge.traces.assemble.shelf import Agent, Silence
@@ -25,7 +25,7 @@ class Silences:
         most = self._idle_timeout * min(_TIMEOUTS_PER_SILENCE * len(seen), _MOST_TIMEOUTS)
         return max(self._idle_timeout, min(_MARGIN * seen[len(seen) * 9 // 10], most))
 
-    def learn(self, agents: Iterable[Agent], arrivals: list[float]) -> Mapping[Agent, list[Silence]]:
+    def learn(self, agents: Iterable[Agent], arrivals: Collection[float]) -> Mapping[Agent, list[Silence]]:
         """Takes the times at which a whole run's spans came. Returns what changed."""
         longest = max((later - at for at, later in pairwise(sorted(arrivals))), default=0.0)
         if longest * _MARGIN <= self._idle_timeout:

@@ -1,7 +1,7 @@
 """The spans of one trace that belong to no closed run yet, and what is known of its closed runs."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any
 
 from spangauge.traces.assemble.closing import Closing
@@ -176,21 +176,22 @@ class OpenTrace:
         records: list[Held | HeldLog] = [*members, *self.held_logs_of(members)]
         return any(each.is_restored for each in records)
 
-    def remove(self, members: Iterable[Held]) -> None:
+    def remove(self, members: Collection[Held]) -> None:
         """Takes spans out, with their logs. Folded ones count until `recount`, as others may share text."""
-        freed = count = 0
-        for held in members:
-            span_id = held.span.span_id
-            del self.spans[span_id]
-            freed, count = freed + held.span.size, count + 1
-            if self.logs:
-                freed += sum(log.record.size for log in self.logs.pop(span_id, ()))
+        freed = 0
+        if len(members) == len(self.spans) and not (self.logs or self.saved):
+            self.spans = {}
+        else:
+            for held in members:
+                freed += self.spans.pop(held.span.span_id).span.size
+                if self.logs:
+                    freed += sum(log.record.size for log in self.logs.pop(held.span.span_id, ()))
         if self.saved:
             self.saved.is_stale = True
         if self.is_empty:
             self.size, self.pieces, self.removed, self.seals = 0, None, 0, _NO_SEALS
         elif self.pieces:
-            self.removed += count
+            self.removed += len(members)
         else:
             self.size -= freed
 

@@ -51,6 +51,7 @@ class _Pairs(dict[bytes, tuple[str, Any]]):
 
     def __init__(self) -> None:
         self._word_lists: dict[bytes, tuple[str, list[str]]] = {}
+        self._keys: dict[str, str] = {}
 
     def learn(self, new: list[bytes]) -> None:
         """Most values are texts or counts, and parsing them all as one message is three times as quick."""
@@ -58,6 +59,7 @@ class _Pairs(dict[bytes, tuple[str, Any]]):
         keys, values = columns.key[:], columns.value[:]
         texts = list(map(_STRING_VALUE, values))
         if len(keys) == len(values) == len(new) and "\0" not in "".join(keys + texts):
+            keys = list(map(self._keys.setdefault, keys, keys))
             simple = [text or value.int_value for text, value in zip(texts, values, strict=True)]
             self.update(compress(zip(new, zip(keys, simple, strict=True), strict=True), simple))
 

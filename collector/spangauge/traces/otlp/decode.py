@@ -28,6 +28,12 @@ class _Statuses(dict[bytes, tuple[bool, str]]):
         return found
 
 
+class _Names(dict[str, str]):
+    def __missing__(self, name: str) -> str:
+        self[name] = found = text_of(name)
+        return found
+
+
 def decode_spans(payload: bytes, sieve: Sieve | None = None) -> list[Span]:
     """The spans that have valid ids and have ended. Raises Undecodable if the payload is not OTLP."""
     try:
@@ -39,6 +45,7 @@ def decode_spans(payload: bytes, sieve: Sieve | None = None) -> list[Span]:
 def _spans(payload: bytes, sieve: Sieve | None) -> list[Span]:
     spans: list[Span] = []
     attributes, statuses, sifting = SpanAttributes(), _Statuses(), Sifting(sieve, payload)
+    names, last_id = _Names(), b""
     for resource_index, resource_spans in enumerate(
         shallow_request_type().FromString(payload).resource_spans[:]
     ):
@@ -51,6 +58,8 @@ def _spans(payload: bytes, sieve: Sieve | None) -> list[Span]:
                 end_ns = span.end_time_unix_nano
                 if span_fault(trace_id, span_id, parent_id, end_ns):
                     continue
+                if trace_id != last_id:
+                    last_id = trace_id
                 name, events, flags = span.name, span.events, span.flags
                 failed, message = statuses[span.status]
                 size = sum(map(len, pairs := span.attributes[:])) if is_needed else 0
@@ -59,10 +68,10 @@ def _spans(payload: bytes, sieve: Sieve | None) -> list[Span]:
                     not flags & _SAYS_IF_REMOTE and span.kind == _SERVER
                 )
                 made = Span(
-                    trace_id,
+                    last_id,
                     span_id,
                     b"" if parent_id == NO_SPAN_ID else parent_id,
-                    text_of(name) if "\0" in name else name,
+                    names[name],
                     span.start_time_unix_nano,
                     end_ns,
                     {},
