@@ -5,7 +5,7 @@ import sqlite3
 from spangauge.cli import main
 from spangauge.scoring import ScoringPlan
 from spangauge.store.incidents import feed
-from spangauge.traces.assemble import assembler, rebuilding
+from spangauge.traces.assemble import assembler, rebuilding, whole_runs
 from spangauge.traces.otlp import attributes
 
 
@@ -23,8 +23,9 @@ def plant(stage, owner, name, error):
 if __name__ == "__main__":
     plant("decoder", attributes.SpanAttributes, "add", RecursionError())
     plant("role", assembler, "role_of", TypeError())
+    plant("role", whole_runs, "role_of", TypeError())
     plant("dialect", rebuilding, "rebuild", KeyError())
-    plant("dialect", rebuilding, "rebuild_all", KeyError())
+    plant("dialect", whole_runs, "rebuild_all", KeyError())
     plant("scoring", ScoringPlan, "score_all", ValueError())
     plant("scoring", ScoringPlan, "score", ValueError())
     plant("row", feed, "publish", sqlite3.DataError())  # after the run's other rows were written

@@ -53,5 +53,5 @@ def test_a_faulty_trace_does_not_harm_those_that_are_due_with_it():
     spans = [each for trace in range(1, 151) for each in whole_run(trace=trace)]
     spans[4 * 70].start_ns = None
     closed = Assembler(Waits(), DialectOptions()).feed([Arrival(1, 0.0, spans)], 1000.0)
-    assert [int(each.run.trace_id, 16) for each in closed.runs] == [*range(1, 71), *range(72, 151)]
+    assert sorted(int(each.run.trace_id, 16) for each in closed.runs) == [*range(1, 71), *range(72, 151)]
     assert closed.ignored_traces == {"unreadable": 1}

@@ -10,7 +10,7 @@ from spangauge.traces.assemble.bystanders import Bystanders
 from spangauge.traces.assemble.closer import Closer
 from spangauge.traces.assemble.held import Held, HeldLog
 from spangauge.traces.assemble.holding import Holding
-from spangauge.traces.assemble.rebuilding import Ahead, Rebuilder
+from spangauge.traces.assemble.rebuilding import Rebuilder
 from spangauge.traces.assemble.recalling import recall_since
 from spangauge.traces.assemble.recorder import Recorder
 from spangauge.traces.assemble.result import Assembled
@@ -19,6 +19,7 @@ from spangauge.traces.assemble.silences import Silences
 from spangauge.traces.assemble.timers import Burst, Timers
 from spangauge.traces.assemble.trace import OpenTrace
 from spangauge.traces.assemble.waits import Waits
+from spangauge.traces.assemble.whole_runs import WholeRuns
 from spangauge.traces.dialects import DialectOptions, is_model_log, plumbing_sieve, reduce_plain, role_of
 from spangauge.traces.dialects.base import Role
 from spangauge.traces.otlp.records import LogRecord, Span
@@ -30,7 +31,6 @@ _SPANS_PER_REST_S = 2000
 _LONGEST_REST_S = 20.0
 _LOADED_BYTES = 32 * 2**20
 _MANY_CLOSINGS = 16
-_REBUILT_TOGETHER = 64
 _INNER_AGENT = Role.INNER_AGENT
 _SILENCES_FRESH_S = 60.0
 
@@ -69,9 +69,9 @@ class Assembler:
         self._outages = {since: since}
         """The end of each, by its start."""
         self._recorder = Recorder(saver, Silences(waits.idle_timeout))
-        self._rebuilder = Rebuilder(options, saver)
-        self._closer = Closer(waits, self._rebuilder, self._recorder)
+        self._closer = Closer(waits, Rebuilder(options, saver), self._recorder)
         self._bystanders = Bystanders(waits, self._keep)
+        self._whole = WholeRuns(options)
         self._timers = Timers()
         self._holding = Holding(saver, self._timers, self._bystanders, waits.missing_wait)
         self.burst = Burst()
@@ -81,11 +81,11 @@ class Assembler:
     @property
     def open_traces(self) -> int:
         """Those in memory."""
-        return len(self._holding.traces) + len(self._bystanders)
+        return len(self._holding.traces) + len(self._whole.settling) + len(self._bystanders)
 
     @property
     def open_bytes(self) -> int:
-        return self._holding.size + self._bystanders.size
+        return self._holding.size + self._whole.size + self._bystanders.size
 
     def oldest(self) -> tuple[int, float] | None:
         """The position and time of the arrival from which a restart must read the inbox again."""
@@ -104,22 +104,22 @@ class Assembler:
         for arrival, by_trace in zip(arrivals, grouped, strict=True):
             now = arrival.received_at
             self._advance(now)
-            before = self._holding.size
+            before = self._holding.size + self._whole.size
             for trace_id, spans in by_trace.items():
-                if trace_id not in self._holding.traces and self._bystanders.take(trace_id, spans, now):
+                if self._hold_lightly(trace_id, spans, arrival):
                     continue
-                trace = self._holding.open(trace_id)
+                trace = self._open(trace_id)
                 # Near a limit, room is made as they come, so that the root does not find the trace full.
                 for some in [spans] if limits.has_room(trace, spans) else [[span] for span in spans]:
                     self._add_spans(trace, some, arrival)
             for record in arrival.logs:
                 self._add_log(record, arrival)
             for trace_id, error in arrival.unreadable.items():
-                if trace_id in mentioned or trace_id in self._holding.traces:
-                    faulty = self._holding.open(trace_id)
+                if trace_id in mentioned or trace_id in self._holding.traces or trace_id in self._whole:
+                    faulty = self._open(trace_id)
                     faulty.fault = error
                     self._note(faulty, arrival)
-            added = max(0, self._holding.size - before)
+            added = max(0, self._holding.size + self._whole.size - before)
             self._advance(self.burst.hurried_clock(now, now + self._waits.settle, added))
         self._advance(clock)
         return self._collect(clock - SAVE_AFTER_S)
@@ -127,6 +127,7 @@ class Assembler:
     def drain(self, clock: float) -> Assembled:
         """Closes the runs that only wait to settle, and saves the others."""
         settled_at = clock + self._waits.settle
+        self._open_whole_runs(math.inf)
         for trace in self._holding.traces.values():
             if trace.due_at <= max(settled_at, trace.rests_until):
                 self._review(trace, settled_at)
@@ -138,6 +139,7 @@ class Assembler:
 
     def park(self, share: float) -> Assembled:
         """Frees the memory of this share of the traces, those that were opened first. No run is the worse."""
+        self._open_whole_runs(math.inf)
         self._holding.park(share, self._recorder.result)
         return self._collect(-math.inf)
 
@@ -149,6 +151,41 @@ class Assembler:
                 for trace_id, due_at in self._saver.shelf.open_traces().items():
                     self._timers.set(trace_id, max(due_at, self._started_at + self._waits.settle))
             self._read_shelf_at = clock
+
+    def _hold_lightly(self, trace_id: bytes, spans: list[Span], arrival: Arrival) -> bool:
+        """Most traces need no opening: they show no agent, or are one run that came whole."""
+        if trace_id in self._holding.traces or trace_id in self._whole:
+            return False
+        if self._bystanders.take(trace_id, spans, arrival.received_at):
+            return True
+        origin = arrival.position, arrival.received_at
+        if self._bystanders.has_seen(trace_id) or not self._whole.take(trace_id, spans, *origin):
+            return False
+        self._holding.unsaved[trace_id] = origin
+        return True
+
+    def _open(self, trace_id: bytes) -> OpenTrace:
+        trace = self._holding.open(trace_id)
+        if whole := self._whole.release(trace_id):
+            self._add_spans(trace, whole.spans, Arrival(whole.position, whole.received_at))
+        elif closing := self._whole.closed.pop(trace_id, None):
+            trace.remember(closing, closing.span_ids())
+        return trace
+
+    def _open_whole_runs(self, received_by: float) -> None:
+        for trace_id in self._whole.oldest(received_by):
+            self._open(trace_id)
+
+    def _close_whole_runs(self, clock: float) -> None:
+        settle, since = self._waits.settle, self._recorder.listening_since
+        while since + settle <= clock and (due := self._whole.settled(clock, settle)):
+            for trace_id, whole, rebuilt in due:
+                now = max(whole.received_at, since) + settle
+                if closing := rebuilt and self._closer.close_whole(whole.spans, rebuilt, now):
+                    self._whole.release(trace_id)
+                    self._whole.closed[trace_id] = closing
+                else:
+                    self._open(trace_id)
 
     def _add_spans(self, trace: OpenTrace, spans: list[Span], arrival: Arrival) -> None:
         if trace.forgotten_until_ns and self._saver:
@@ -187,7 +224,7 @@ class Assembler:
     def _add_log(self, record: LogRecord, arrival: Arrival) -> None:
         if not is_model_log(record):
             return
-        trace = self._holding.open(record.trace_id)
+        trace = self._open(record.trace_id)
         if trace.forgotten_until_ns and self._saver:
             recall_since(self._saver.shelf, trace, record.time_ns, self._recorder.result)
         is_awaited = trace.sleepers and trace.sleepers.notice_log(record.span_id)
@@ -227,33 +264,25 @@ class Assembler:
             self._recorder.result.count_runless(
                 self._bystanders.expire(clock, self._recorder.listening_since)
             )
-        ahead: dict[bytes, Ahead] = {}
-        foreseen = 0
+        if self._whole.size:
+            self._close_whole_runs(clock)
         while timer := self._timers.first_due(clock):
             due_at, trace_id = timer
-            if foreseen > 0:
-                foreseen -= 1
-            elif (trace := self._holding.traces.get(trace_id)) and trace.matters:
-                due = self._timers.next_due(clock, _REBUILT_TOGETHER)
-                ahead = self._rebuilder.ahead(filter(None, map(self._holding.traces.get, due)))
-                foreseen = len(due) - 1
             if trace_id not in self._holding.traces:
                 if self._loaded_bytes > _LOADED_BYTES:  # many parked traces may be due at once
                     self._timers.set(trace_id, math.nextafter(clock, math.inf) + 0.1)
                     continue
                 self._holding.recall([trace_id], self._recorder.result)
-            self._review(self._holding.open(trace_id), due_at, ahead.pop(trace_id, None))
+            self._review(self._open(trace_id), due_at)
 
-    def _review(
-        self, trace: OpenTrace, now: float, ahead: Ahead | None = None, *, hurries: bool = False
-    ) -> None:
+    def _review(self, trace: OpenTrace, now: float, *, hurries: bool = False) -> None:
         size = trace.size
         try:
             if self._saver and (trace.saved or trace.sleepers):
                 self._saver.load(trace, self._recorder.result)
                 self._loaded_bytes += trace.size - size
             was_empty = trace.is_empty
-            due_at = self._closer.review(trace, now, ahead, hurries=hurries)
+            due_at = self._closer.review(trace, now, hurries=hurries)
             if trace.size:
                 limits.trim(trace, now - self._waits.idle_timeout)
         finally:
@@ -273,7 +302,11 @@ class Assembler:
 
     def _collect(self, save_until: float) -> Assembled:
         result = self._recorder.result
+        for trace_id in self._whole.closed:
+            self._holding.unsaved.pop(trace_id, None)
+        self._open_whole_runs(save_until)
         self._holding.sync(save_until, result)
+        self._whole.closed.clear()
         result.drop_replaced()
         self._recorder.result, self._loaded_bytes = Assembled(), 0
         return result

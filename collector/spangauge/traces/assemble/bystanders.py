@@ -31,18 +31,18 @@ class _Past:
     """The latest whole traces that were let go. A background task may yet call models under one."""
 
     def __init__(self, room: int) -> None:
-        self._traces: OrderedDict[bytes, Bystander] = OrderedDict()
+        self.traces: OrderedDict[bytes, Bystander] = OrderedDict()
         self._room = room
 
     def add(self, traces: list[Bystander]) -> None:
         for each in traces:
-            if self._traces.setdefault(each.spans[0].trace_id, each) is each:
+            if self.traces.setdefault(each.spans[0].trace_id, each) is each:
                 self._room -= each.size
         while self._room < 0:
-            self._room += self._traces.popitem(last=False)[1].size
+            self._room += self.traces.popitem(last=False)[1].size
 
     def pop(self, trace_id: bytes) -> Bystander | None:
-        if found := self._traces.pop(trace_id, None):
+        if found := self.traces.pop(trace_id, None):
             self._room += found.size
         return found
 
@@ -63,6 +63,14 @@ class Bystanders:
 
     def __len__(self) -> int:
         return len(self._whole) + len(self._unfinished)
+
+    def has_seen(self, trace_id: bytes) -> bool:
+        return (
+            trace_id in self._whole
+            or trace_id in self._unfinished
+            or trace_id in self._past.traces
+            or trace_id in self._strangers_past.traces
+        )
 
     def strangers_among(self, trace_ids: Collection[bytes]) -> list[bytes]:
         return [each for each in trace_ids if each not in self._whole and each not in self._unfinished]

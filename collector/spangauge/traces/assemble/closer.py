@@ -6,17 +6,18 @@ from operator import attrgetter
 
 from spangauge.traces.assemble.bystanders import lacks_a_parent
 from spangauge.traces.assemble.callers import Callers
-from spangauge.traces.assemble.closing import STEP_GAP_NS, service_of
+from spangauge.traces.assemble.closing import STEP_GAP_NS, Closing, service_of
 from spangauge.traces.assemble.crashes import Crashes, final_crashes
 from spangauge.traces.assemble.forest import Forest, Tree, forest_of
 from spangauge.traces.assemble.left_behind import heard_at, left_behind
 from spangauge.traces.assemble.look_alikes import is_gateway, why_runless
 from spangauge.traces.assemble.plain_turns import split_turns
-from spangauge.traces.assemble.rebuilding import Ahead, Rebuilder
+from spangauge.traces.assemble.rebuilding import Rebuilder
 from spangauge.traces.assemble.recorder import Recorder
 from spangauge.traces.assemble.trace import OpenTrace
 from spangauge.traces.assemble.waits import LogHabits, Waits
-from spangauge.traces.otlp.records import LogRecord
+from spangauge.traces.dialects import Rebuilt
+from spangauge.traces.otlp.records import LogRecord, Span
 
 log = logging.getLogger(__name__)
 _RECEIVED_AT = attrgetter("received_at")
@@ -39,9 +40,14 @@ class Closer:
             if record.span_id in closing.span_ids():
                 self._habits.learn(closing.service, closing.agent, sends_logs=True)
 
-    def review(
-        self, trace: OpenTrace, now: float, ahead: Ahead | None = None, *, hurries: bool = False
-    ) -> float:
+    def close_whole(self, spans: list[Span], rebuilt: Rebuilt, now: float) -> Closing | None:
+        """For a run that came whole and has settled. None if it may have to wait, or be no run at all."""
+        if rebuilt.awaits_spans or not rebuilt.shows_agent or self._habits.wait_for(rebuilt):
+            return None
+        self._habits.learn_from(rebuilt)
+        return self._recorder.close_whole(rebuilt.run, spans, now)
+
+    def review(self, trace: OpenTrace, now: float, *, hurries: bool = False) -> float:
         """Closes what is due in a trace, and returns when to look again.
 
         In a hurry, a run whose root is here waits for nothing more.
@@ -49,7 +55,7 @@ class Closer:
         self._now = self._recorder.now = now
         self._hurries = hurries
         try:
-            return self._review(trace, ahead) if trace.matters else self._review_plain_spans(trace)
+            return self._review(trace) if trace.matters else self._review_plain_spans(trace)
         except Exception:
             log.exception("Could not read trace %s, and set it aside", trace.id.hex())
             trace.fault = None
@@ -57,14 +63,13 @@ class Closer:
             self._recorder.let_go(trace)
             return math.inf
 
-    def _review(self, trace: OpenTrace, ahead: Ahead | None) -> float:
-        forest = Forest([ahead.tree]) if ahead else forest_of(trace)
-        if forest.late:
-            self._recorder.drop_late(trace, forest.late)
+    def _review(self, trace: OpenTrace) -> float:
+        forest = forest_of(trace)
+        self._recorder.drop_late(trace, forest.late)
         due_at = math.inf
         for tree in forest.runs:
             if not tree.is_taken:
-                due_at = min(due_at, self._review_run(trace, tree, forest, ahead))
+                due_at = min(due_at, self._review_run(trace, tree, forest))
         if forest.plain and self._rebuilder.options.reads_plain_apps and due_at == math.inf:
             due_at = min(self._review_plain_app(trace, tree) for tree in forest.plain)
         if trace.closings and forest.orphans and not self._hurries:
@@ -73,8 +78,7 @@ class Closer:
         if trace.waiting:
             return due_at
         if not (trace.spans or trace.logs or trace.fault):
-            if trace.sleepers or trace.saved or trace.size:
-                self._recorder.let_go(trace)
+            self._recorder.let_go(trace)
             return math.inf
 
         orphans = [tree for tree in forest.orphans if not tree.is_taken]
@@ -95,13 +99,12 @@ class Closer:
         return self._give_up(trace, [])
 
     def _after(self, since: float, wait: float) -> float:
-        heard_from = self._recorder.listening_since
-        return -math.inf if self._hurries else wait + (since if since > heard_from else heard_from)
+        return -math.inf if self._hurries else max(since, self._recorder.listening_since) + wait
 
     def _silent_for(self, trace: OpenTrace, wait: float) -> float:
         return max(trace.last_received_at(), self._recorder.listening_since) + wait
 
-    def _review_run(self, trace: OpenTrace, tree: Tree, forest: Forest, ahead: Ahead | None) -> float:
+    def _review_run(self, trace: OpenTrace, tree: Tree, forest: Forest) -> float:
         root, arrived_at = tree.top, tree.members[0].received_at
         if trace.unended and any(closing.lacked(root) for closing in final_crashes(trace)):
             self._recorder.drop_tree(trace, tree)
@@ -130,7 +133,7 @@ class Closer:
             return math.inf
 
         members = tree.members
-        has_strays = not ahead and next(forest.strays_in(tree), None) is not None
+        has_strays = next(forest.strays_in(tree), None) is not None
         if has_strays and bound > self._now:
             return bound
         # Under a parent, they may belong to a second run that is going on at the same time.
@@ -138,7 +141,7 @@ class Closer:
             for stray in forest.strays_in(tree):
                 members, stray.is_taken = members + stray.members, True
 
-        rebuilt = ahead.rebuilt if ahead else self._rebuilder.run_of(trace, root.span_id, root, members)
+        rebuilt = self._rebuilder.run_of(trace, root.span_id, root, members)
         wait = self._waits.missing_wait if rebuilt.awaits_spans else self._habits.wait_for(rebuilt)
         if not has_strays and (due_at := self._after(arrived_at, wait)) > self._now:
             return due_at

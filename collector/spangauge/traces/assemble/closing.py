@@ -16,6 +16,10 @@ def service_of(span: Span) -> str:
     return str(span.resource.get("service.name", ""))
 
 
+def run_id(trace_id: bytes, root_id: bytes) -> str:
+    return f"{trace_id.hex()}-{root_id.hex()}"
+
+
 def session_mark(session_id: str | None) -> int:
     """Takes the id as it is stored, since a checksum would give a redacted one away."""
     return zlib.crc32(session_id.encode(errors="replace")) if session_id else 0

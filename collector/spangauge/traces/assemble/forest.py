@@ -60,8 +60,9 @@ class Forest(msgspec.Struct, gc=False):
 
 
 def forest_of(trace: OpenTrace) -> Forest:
-    if whole := as_one_run(trace):
-        return Forest([whole])
+    members = list(reversed(trace.spans.values()))
+    if members and members[0].role is Role.ENTRY and is_one_tree([held.span for held in members]):
+        return Forest([Tree(members)])
     children: dict[bytes, list[Held]] = {}
     tops: list[tuple[Held, bool]] = []
     above_steps = {held.span.parent_id for held in trace.spans.values() if held.role}
@@ -103,21 +104,17 @@ def forest_of(trace: OpenTrace) -> Forest:
     return forest
 
 
-def as_one_run(trace: OpenTrace) -> Tree | None:
-    """The usual trace: one agent's spans from one process, each of which arrived before its parent."""
-    members = list(reversed(trace.spans.values()))
-    if not members or members[0].role is not Role.ENTRY or members[0].span.parent_id:
-        return None
-    resource = members[0].span.resource
-    above = {members[0].span.span_id}
-    for held in members[1:]:
-        span = held.span
+def is_one_tree(latest_first: list[Span]) -> bool:
+    """The usual trace: spans of one process, each of which arrived before its parent."""
+    root = latest_first[0]
+    above = {root.span_id}
+    for span in latest_first[1:]:
         if span.parent_id not in above or span.parent_is_remote:
-            return None
-        if span.resource is not resource and span.resource != resource:
-            return None
+            return False
+        if span.resource is not root.resource and span.resource != root.resource:
+            return False
         above.add(span.span_id)
-    return Tree(members)
+    return not root.parent_id and len(above) == len(latest_first)
 
 
 def _descend(top: Held, children: dict[bytes, list[Held]]) -> list[Held]:

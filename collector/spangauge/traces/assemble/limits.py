@@ -23,7 +23,11 @@ def is_over(trace: OpenTrace, share: float = 1.0) -> bool:
 
 
 def has_room(trace: OpenTrace, spans: list[Span]) -> bool:
-    return len(trace.spans) + len(spans) <= MAX_SPANS and sum(map(_SIZE, spans), trace.size) <= MAX_BYTES
+    return allows(len(trace.spans) + len(spans), sum(map(_SIZE, spans), trace.size))
+
+
+def allows(spans: int, size: int) -> bool:
+    return spans <= MAX_SPANS and size <= MAX_BYTES
 
 
 def shed(trace: OpenTrace) -> int:

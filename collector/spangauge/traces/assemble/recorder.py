@@ -72,6 +72,15 @@ class Recorder:
             self._keep(trace, closing, members, awaits)
         trace.remove(members)
 
+    def close_whole(self, run: Run, spans: list[Span], now: float) -> Closing:
+        """A final run that is all there is of its trace. Its root is the last span."""
+        root, span_ids = spans[-1], b"".join([span.span_id for span in reversed(spans)])
+        closing = Closing(
+            root.trace_id, span_ids, b"", service_of(root), run.agent, root.start_ns, root.end_ns, True
+        )
+        self.result.runs.append(ClosedRun(run, closing, now))
+        return closing
+
     def _correct(self, trace: OpenTrace, run: Run, closing: Closing, members: list[Held]) -> Closing:
         """Replaces the provisional runs that these spans were part of. Gives the closing that then holds."""
         earlier = self._take_earlier(trace, members)

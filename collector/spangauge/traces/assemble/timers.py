@@ -35,15 +35,6 @@ class Timers:
             heapq.heappop(heap)
         return None
 
-    def next_due(self, clock: float, most: int) -> list[bytes]:
-        """The traces of the first timers that have run out. The timers stay set."""
-        due: list[tuple[float, bytes]] = []
-        while len(due) < most and self.first_due(clock):
-            due.append(heapq.heappop(self._heap))
-        for timer in due:
-            heapq.heappush(self._heap, timer)
-        return [trace_id for _, trace_id in due]
-
 
 class Burst:
     """Moves the timers ahead when much arrives at once."""
