@@ -23,7 +23,7 @@ def plant(stage, owner, name, error):
 if __name__ == "__main__":
     plant("decoder", attributes.SpanAttributes, "add", RecursionError())
     plant("role", assembler, "role_of", TypeError())
-    plant("role", whole_runs, "role_of", TypeError())
+    plant("role", whole_runs, "is_plain", TypeError())
     plant("dialect", rebuilding, "rebuild", KeyError())
     plant("dialect", whole_runs, "rebuild_all", KeyError())
     plant("scoring", ScoringPlan, "score_all", ValueError())

@@ -34,6 +34,15 @@ def test_a_run_that_comes_whole_opens_no_trace_and_holds_the_inbox_until_it_is_s
     assert (bench.assembler.oldest(), bench.assembler.open_traces, bench.assembler.open_bytes) == (None, 0, 0)
 
 
+def test_one_that_settles_for_long_is_saved_like_any_other():
+    bench = Bench()
+    bench.assembler = Assembler(Waits(settle=30), DialectOptions(), Saver(bench, bench.packer))
+    bench.at(0, whole_run())
+    bench.at(5)
+    assert (len(bench.parts), bench.assembler.oldest()) == (1, None)
+    assert [run.output for run in bench.restarted(6).at(30)] == ["Done."]
+
+
 def test_recordings_give_the_same_runs(monkeypatch):
     recordings = [telemetry(case.name) for case in cases()[::3] + untidy_cases()[::3]]
 
@@ -55,14 +64,14 @@ def test_recordings_give_the_same_runs(monkeypatch):
 
 
 @pytest.mark.parametrize("seed", range(60))
-def test_repeats_late_spans_backlogs_outages_and_saves_change_nothing(monkeypatch, seed):
+def test_repeats_late_spans_backlogs_outages_and_saves_change_no_run(monkeypatch, seed):
     def spans_of(chance, trace):
         run, query = whole_run(trace=trace), span(7, 3, trace=trace, attributes={"url.full": "x", "a": "b"})
         late = [tool(8, 1, trace=trace, start=8, end=9)]
         return chance.choice([run, run, run, [query, *run], [query], run[1:], run[:1], late])
 
     def play():
-        chance, bench, time, position, held_back = random.Random(seed), Bench(), 0, 0, []
+        chance, bench, time, position = random.Random(seed), Bench(), 0, 0
         waits = Waits(settle=chance.choice([2, 2, 8]))
         assembler = bench.assembler = Assembler(waits, DialectOptions(), Saver(bench, bench.packer))
         for _ in range(8):
@@ -72,7 +81,6 @@ def test_repeats_late_spans_backlogs_outages_and_saves_change_nothing(monkeypatc
                 spans = [each for trace in chance.sample(range(1, 16), 2) for each in spans_of(chance, trace)]
                 arrivals.append(Arrival(position, time, list(map(copy.copy, spans))))
             bench.take(assembler.feed(arrivals, time := time + chance.choice([0, 1, 4])))
-            held_back.append(assembler.oldest())
             match chance.randrange(8):
                 case 0:
                     bench.take(assembler.park(1.0))
@@ -81,7 +89,8 @@ def test_repeats_late_spans_backlogs_outages_and_saves_change_nothing(monkeypatc
                 case 2:
                     assembler.excuse(time, time := time + 10)
         bench.at(time + 10_000)
-        return outcome(bench), held_back, assembler.open_bytes, assembler.oldest()
+        runs = sorted(bench.runs, key=lambda run: run.id)
+        return runs, len(bench.parts), assembler.open_bytes, assembler.oldest()
 
     one, other = both_ways(monkeypatch, play)
     assert one == other

@@ -20,6 +20,7 @@ from spangauge.traces.dialects import (
     Rebuilt,
     Role,
     RunSpans,
+    is_plain,
     rebuild_all,
     reduce_plain,
     role_of,
@@ -79,9 +80,7 @@ class WholeRuns:
         return [(trace_id, whole, None) for trace_id, whole in zip(ids, wholes, strict=True)]
 
     def _run_spans(self, given: list[Span]) -> RunSpans:
-        root, spans = given[-1], given[::-1]
-        if not all(map(role_of, given[:-1])):
-            spans = [span if role_of(span) else self._reduced(span) for span in spans]
+        root, spans = given[-1], [self._reduced(span) if is_plain(span) else span for span in reversed(given)]
         return RunSpans(run_id(root.trace_id, root.span_id), root, spans, [])
 
     def _reduced(self, span: Span) -> Span:

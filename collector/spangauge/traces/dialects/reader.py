@@ -66,6 +66,11 @@ def role_of(span: Span) -> Role:
     return Role.ENTRY if kind == "agent" or genai.kind_of(span) else Role.CHAIN
 
 
+def is_plain(span: Span) -> bool:
+    """Whether its role is OTHER. For the spans of a run, this is quicker than `role_of`."""
+    return not (genai.kind_of(span) or role_of(span))
+
+
 def is_model_log(record: LogRecord) -> bool:
     """Whether a log record can say anything about a run. An application's own logs do not, nor do scores."""
     return record.event_name.startswith("gen_ai.") and record.event_name != EVALUATION_EVENT
