@@ -11,7 +11,8 @@ from spangauge.worker.pipeline import Pipeline
 READ_TIMEOUT_S, IDLE_READ_TIMEOUT_S = 0.1, 0.4
 """A read ends as soon as something arrives. Only an open trace can be waiting for time to pass."""
 RELEASE_INTERVAL_S = 1.0
-BUSY_BYTES = 256 * 1024
+BUSY_BYTES = 2**20
+"""After a smaller delivery the worker pauses, so that the next requests share the cost of a step."""
 MAX_OPEN_BYTES = 96 * 2**20
 MAX_OPEN_TRACES = 50_000
 PARKED_SHARE = 0.1

@@ -8,6 +8,7 @@ from contextlib import closing, contextmanager
 import pytest
 
 from spangauge.base.errors import UserError
+from spangauge.ingest.inbox import fresh
 from spangauge.ingest.inbox.base import InboxUnavailable
 from spangauge.ingest.inbox.entry_file import EntryFile
 from spangauge.ingest.inbox.sqlite import SqliteInbox
@@ -167,3 +168,18 @@ def test_a_file_in_use_or_from_a_later_release_is_refused(opened, tmp_path):
         db.execute("PRAGMA user_version = 99")
     with pytest.raises(UserError, match="format 99"):
         opened()
+
+
+def test_requests_come_back_the_same_from_memory_and_from_the_file(tmp_path, monkeypatch):
+    monkeypatch.setattr(fresh, "MOST_BYTES", 3 * 2**20)
+    sent, read = [MEGABYTE[number:] for number in range(12)], []
+    with closing(SqliteInbox(tmp_path / "inbox.db", max_bytes=2**30)) as inbox:
+        for some in (sent[:5], sent[5:6], sent[6:]):
+            for payload in some:
+                inbox.append("traces", payload).result()
+            read += inbox.read(0).entries
+        while entries := inbox.read(0).entries:
+            read += entries
+        assert [each.payload for each in read] == sent
+        assert 3 < sum(each.payload is payload for each, payload in zip(read, sent, strict=True)) < 12
+        assert not any(inbox._fresh.get(each.position) for each in read)

@@ -17,6 +17,7 @@ from spangauge.base.sqlite.damage import Damaged, count_kept
 from spangauge.ingest.inbox.base import Delivery, Entry, InboxStats, InboxUnavailable
 from spangauge.ingest.inbox.clock import SteadyClock
 from spangauge.ingest.inbox.entry_file import DISK_ERRORS, ROW_OVERHEAD_BYTES, EntryFile, StoredEntry
+from spangauge.ingest.inbox.fresh import FreshPayloads
 from spangauge.traces.otlp.records import Signal
 
 logger = logging.getLogger(__name__)
@@ -27,6 +28,7 @@ DELIVERY_BYTES = 2 * 1024 * 1024
 
 class _Waiting(NamedTuple):
     signal: Signal
+    payload: bytes
     zstd: bytes
     done: Future[None]
 
@@ -67,6 +69,7 @@ class SqliteInbox:
         self._size_bytes = found.size_bytes  # includes requests that are not committed yet
         self._file_bytes = found.size_bytes
         self._queue: list[_Waiting] = []
+        self._fresh = FreshPayloads()
         self._committing_at: float | None = None
         self._delivered_until = 0.0
         self._refusal: str | None = None
@@ -92,7 +95,7 @@ class SqliteInbox:
                 done.set_exception(InboxUnavailable("inbox_full", "the inbox is full"))
             else:
                 self._size_bytes += size
-                self._queue.append(_Waiting(signal, zstd, done))
+                self._queue.append(_Waiting(signal, payload, zstd, done))
                 self._queued.notify()
         return done
 
@@ -119,6 +122,7 @@ class SqliteInbox:
         with self._lock:
             self._first_unread = max(self._first_unread, end)
             self._delivered_until = clock
+            self._fresh.drop_before(self._first_unread)
         return Delivery(entries, clock)
 
     def refuse(self, why: str) -> None:
@@ -228,6 +232,7 @@ class SqliteInbox:
                 # Until these are visible, the reader's clock must not pass their time.
                 received_at = self._committing_at = self._clock.now()
             self._commit(batch, received_at)
+            del batch  # or its payloads would stay until the next request
 
     def _commit(self, batch: list[_Waiting], received_at: float) -> None:
         rows = [
@@ -246,6 +251,8 @@ class SqliteInbox:
             return
         with self._lock:
             self._committing_at = None
+            for position, each in enumerate(batch, self._end):
+                self._fresh.offer(position, each.payload)
             self._end += len(batch)
             self._file_bytes += size
             self._committed.notify_all()
@@ -263,7 +270,7 @@ class SqliteInbox:
                 if size >= DELIVERY_BYTES:
                     return entries, row
                 try:
-                    payload = decompressor.decompress(row.zstd)
+                    payload = self._fresh.get(row.position) or decompressor.decompress(row.zstd)
                 except (zstandard.ZstdError, TypeError) as error:
                     self._file.damage = f"entry {row.position} cannot be read"
                     raise Damaged(self._file.damage) from error
