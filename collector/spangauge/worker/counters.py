@@ -60,7 +60,6 @@ class _AgentCounts:
     def add(self, version: str | None, runs: Sequence[Run], feedback: Iterable[Feedback], now: float) -> None:
         """Takes runs of one version. They are tallied first, since most of them name the same things."""
         statuses: dict[str, int] = defaultdict(int)
-        calls: dict[tuple[str, bool], int] = defaultdict(int)
         costs: dict[str, list[float]] = defaultdict(list)
         unpriced: dict[str, int] = defaultdict(int)
         for run in runs:
@@ -70,9 +69,6 @@ class _AgentCounts:
             if run.cost_usd is None:
                 for model in run.usage_by_model.keys() - run.cost_by_model.keys():
                     unpriced[model] += 1
-            for call in run.all_tool_calls():
-                if call.failed is not None:
-                    calls[call.name, call.failed] += 1
 
         version = self.label("version", version, now, len(runs))
         for status, count in statuses.items():
@@ -81,10 +77,8 @@ class _AgentCounts:
             self.counts["cost_usd"][(self.label("model", model, now, len(amounts)),)] += sum(amounts)
         for model, count in unpriced.items():
             self.counts["runs_unpriced"][(self.label("model", model, now, count),)] += count
-        for (name, failed), count in calls.items():
-            self.counts["tool_calls"][self.label("tool", name, now, count), "error" if failed else "ok"] += (
-                count
-            )
+        for (name, status), count in _calls(runs).items():
+            self.counts["tool_calls"][self.label("tool", name, now, count), status] += count
         self.usage.add(runs)
         self.add_scores(version, feedback)
 

@@ -290,9 +290,8 @@ class Assembler:
         trace.matters = bool(trace.spans or trace.logs) and _matters(trace)
         rest_s = min(len(trace.spans) / _SPANS_PER_REST_S, _LONGEST_REST_S)
         trace.rests_until = now + rest_s if now < math.inf else -math.inf
-        if (
-            not trace.saved and trace.id in self._holding.unsaved
-        ):  # a look costs far less than saving all of it
+        # A look costs far less than saving all of it.
+        if not trace.saved and trace.id in self._holding.unsaved:
             trace.rests_until = min(trace.rests_until, self._holding.unsaved[trace.id][1] + SAVE_AFTER_S)
         if trace.is_empty and not was_empty and len(trace.closings) > _MANY_CLOSINGS:
             due_at = now + self._waits.parent_wait  # more will come, and recalling so many is slow

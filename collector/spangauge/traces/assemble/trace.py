@@ -179,13 +179,10 @@ class OpenTrace:
     def remove(self, members: Collection[Held]) -> None:
         """Takes spans out, with their logs. Folded ones count until `recount`, as others may share text."""
         freed = 0
-        if len(members) == len(self.spans) and not (self.logs or self.saved):
-            self.spans = {}
-        else:
-            for held in members:
-                freed += self.spans.pop(held.span.span_id).span.size
-                if self.logs:
-                    freed += sum(log.record.size for log in self.logs.pop(held.span.span_id, ()))
+        for held in members:
+            freed += self.spans.pop(held.span.span_id).span.size
+            if self.logs:
+                freed += sum(log.record.size for log in self.logs.pop(held.span.span_id, ()))
         if self.saved:
             self.saved.is_stale = True
         if self.is_empty:

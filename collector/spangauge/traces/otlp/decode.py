@@ -11,6 +11,7 @@ from spangauge.traces.otlp.records import Event, LogRecord, Span
 from spangauge.traces.otlp.request import NO_SPAN_ID, span_fault, valid_ids
 from spangauge.traces.otlp.shallow import shallow_request_type
 from spangauge.traces.otlp.sieve import Sieve, Sifting
+from spangauge_scorers.core.memo import Memo
 
 _STATUS_ERROR = 2
 _SAYS_IF_REMOTE, _PARENT_IS_REMOTE = 0x100, 0x200
@@ -28,12 +29,6 @@ class _Statuses(dict[bytes, tuple[bool, str]]):
         return found
 
 
-class _Names(dict[str, str]):
-    def __missing__(self, name: str) -> str:
-        self[name] = found = text_of(name)
-        return found
-
-
 def decode_spans(payload: bytes, sieve: Sieve | None = None) -> list[Span]:
     """The spans that have valid ids and have ended. Raises Undecodable if the payload is not OTLP."""
     try:
@@ -45,7 +40,8 @@ def decode_spans(payload: bytes, sieve: Sieve | None = None) -> list[Span]:
 def _spans(payload: bytes, sieve: Sieve | None) -> list[Span]:
     spans: list[Span] = []
     attributes, statuses, sifting = SpanAttributes(), _Statuses(), Sifting(sieve, payload)
-    names, last_id = _Names(), b""
+    # Spans that share a name or a trace id share one object, which is then hashed only once.
+    names, last_id = Memo(text_of, max_keys=4096, max_length=2**18), b""
     for resource_index, resource_spans in enumerate(
         shallow_request_type().FromString(payload).resource_spans[:]
     ):
