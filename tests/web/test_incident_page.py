@@ -144,7 +144,7 @@ def test_an_export_asks_for_the_sign_in_and_accepting_for_the_admin_token(browse
         expect(page.get_by_role("status")).to_contain_text("You accepted the new level")
 
 
-@pytest.mark.parametrize("ended_at", [None, START + 90])
+@pytest.mark.parametrize("ended_at", [None, START + 90], ids=["open", "ended"])
 def test_a_score_that_fell_is_not_called_into_doubt_for_lack_of_reviews(database, ended_at):
     key = incident(database).agent_key
     times = {"changed_at": START, "began_at": START, "ended_at": ended_at}
