@@ -117,3 +117,11 @@ def test_a_trace_that_was_held_apart_twice_leaves_no_bytes_behind():
     bench.at(21, [model(3, 1, start=17, end=18)])
     bench.at(1000)
     assert (len(bench.runs), bench.assembler.open_traces, bench.assembler.open_bytes) == (1, 0, 0)
+
+
+def test_web_traces_make_room_without_disturbing_a_run_that_is_settling():
+    bench = Bench()
+    bench.at(0, [*whole_run(), *(span(1, trace=number) for number in range(100, 1100))])
+    bench.take(bench.assembler.park(0.5))
+    assert (bench.assembler.open_traces, bench.assembler._holding.traces, bench.parts) == (501, {}, {})
+    assert [run.output for run in bench.at(2)] == ["Done."]

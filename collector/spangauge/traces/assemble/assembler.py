@@ -139,8 +139,11 @@ class Assembler:
 
     def park(self, share: float) -> Assembled:
         """Frees the memory of this share of the traces, those that were opened first. No run is the worse."""
-        self._open_whole_runs(math.inf)
-        self._holding.park(share, self._recorder.result)
+        if self._bystanders.size > self._holding.size + self._whole.size:
+            self._recorder.result.count_runless(self._bystanders.drop(share))
+        else:
+            self._open_whole_runs(math.inf)
+            self._holding.park(share, self._recorder.result)
         return self._collect(-math.inf)
 
     def _read_shelf(self, clock: float) -> None:

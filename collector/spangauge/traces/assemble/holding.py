@@ -58,9 +58,6 @@ class Holding:
             self._timers.set(trace.id, due_at)
 
     def park(self, share: float, result: Assembled) -> None:
-        if self._bystanders.size > self.size:
-            result.count_runless(self._bystanders.drop(share))
-            return
         parked = list(self.traces.values())[: math.ceil(len(self.traces) * share)]
         for trace in parked:  # saving may raise, so it comes before any trace leaves
             if self._saver and trace.matters and trace.id in self.unsaved:
