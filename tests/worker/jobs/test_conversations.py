@@ -96,6 +96,20 @@ def test_deleting_a_turn_takes_the_verdict_that_may_quote_it(talking):
     assert (len(rig.read), outcomes(rig)) == (1, [])
 
 
+@pytest.mark.parametrize(("deleted", "left", "outcome"), [(1, "good", "pass"), (2, "bad", "fail")])
+def test_what_is_left_of_a_conversation_is_scored_again(talking, deleted, left, outcome):
+    rig = talking()
+    rig.say(1, "bad")
+    rig.say(2, "good")
+    rig.wait(SILENCE_S)
+    rig.work()
+    Deletion(rig.database).delete([f"{deleted:032x}"], [], rig.now)
+    rig.wait(SILENCE_S)
+    rig.work()
+    assert (rig.read[1:], outcomes(rig)) == ([[left]], [outcome])
+    assert rig.rows("SELECT sum(runs) FROM score_trends WHERE width = 3600") == [(1,)]
+
+
 @pytest.mark.parametrize("has_expired", [False, True])
 def test_deleting_a_turn_takes_a_reviewed_verdict_and_outdates_its_review(talking, has_expired):
     rig = talking()

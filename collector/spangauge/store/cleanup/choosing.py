@@ -9,31 +9,14 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from spangauge.base.errors import UserError
-from spangauge.detection.behaviour.clock import FUTURE_S
 from spangauge.store.db.schema import kept_runs, runs
-from spangauge.store.runs.bodies import unpack_without_shared
-from spangauge.store.runs.catalogue import start_of
+from spangauge.store.runs.buried import outline, runs_of_trace, turn_key
+from spangauge.store.runs.companions import DeletedInTrace, DeletedTurn, open_key, trace_key, trace_keys
 from spangauge.store.runs.open_traces import open_runs_of
-from spangauge.store.runs.search import is_of_trace
-from spangauge.store.runs.tombstones import (
-    ConversationScope,
-    DeletedTurn,
-    Turns,
-    asked_key,
-    conversation_key,
-    deleted_turns,
-    deletion_times,
-    goes_with_conversation,
-    trace_keys,
-    turn_key,
-)
+from spangauge.store.runs.tombstones import ConversationScope, asked_key, conversation_key, deletion_times
 from spangauge_scorers import Run
 
 ANYWHERE = ConversationScope()
-_OUTLINED = (
-    *("id", "trace_id", "service_name", "environment", "agent", "session_id"),
-    *("started_at", "duration_s", "input", "output", "content_hint", "complete"),
-)
 
 
 @dataclass
@@ -53,23 +36,17 @@ class ConversationRuns:
 
 class Chosen(NamedTuple):
     runs: dict[str, Run]
-    """By id, each with only the fields in `_OUTLINED`."""
+    """By id, each as its `outline`."""
     keys: set[str]
     """The tombstones that keep them out."""
     open_runs: int = 0
-
-
-def _outline(body: bytes) -> Run:
-    """Without the bulk, so that a long conversation fits in memory."""
-    run = unpack_without_shared(body)
-    return Run(**{name: getattr(run, name) for name in _OUTLINED})
 
 
 def expired_copies(connection: sa.Connection) -> list[tuple[int, Run]]:
     """Once retention has deleted a run, only the body of its copy names the conversation."""
     query = sa.select(kept_runs.c.seq, kept_runs.c.body)
     rows = connection.execute(query.where(~sa.exists().where(runs.c.seq == kept_runs.c.seq)).distinct())
-    return [(seq, _outline(body)) for seq, body in rows]
+    return [(seq, outline(body)) for seq, body in rows]
 
 
 def choose(
@@ -82,7 +59,7 @@ def choose(
     named = connection.scalars(sa.select(runs.c.body).where(runs.c.session_id.in_(session_ids)))
     members = [
         run
-        for run in [*map(_outline, named), *(run for _, run in copies)]
+        for run in [*map(outline, named), *(run for _, run in copies)]
         if run.session_id in session_ids and scope.includes(ConversationScope.of(run))
     ]
     keys = {*trace_ids, *(key for run in members for key in trace_keys(run))}
@@ -96,56 +73,20 @@ def choose(
         keys.update(conversation_key(session_id, place) for place in places)
         keys.update(asked_key(session_id) for place in places if place != ANYWHERE)
     traces = {*trace_ids, *(run.trace_id for run in (*members, *open_members))}
-    stored = {trace_id: _runs_of_trace(connection, trace_id) for trace_id in traces}
-    turns: Turns = defaultdict(list)
-    for run in members:
-        next_at = _next_conversation(run, stored[run.trace_id])
-        turns[run.trace_id].append(DeletedTurn.of(run, next_at))
-        keys.add(turn_key(run, next_at))
-    member_ids = {run.id for run in members}
-    buried = dict.fromkeys(keys, math.inf)
-    open_in = defaultdict(list)
-    for run in open_members:
-        open_in[run.trace_id].append(run)
-    chosen = {
-        run.id: run
-        for trace_id in traces
-        for run in stored[trace_id]
-        if trace_id in trace_ids
-        or run.id in member_ids
-        or goes_with_conversation(run, buried, turns)
-        or _goes_with_open(run, open_in[trace_id])
-    }
+    member_ids, chosen = {run.id for run in members}, {}
+    for trace_id in traces:
+        stored = runs_of_trace(connection, trace_id)
+        turns = [run for run in stored if run.id in member_ids]
+        others = [run for run in stored if run.id not in member_ids]
+        deleted = DeletedInTrace(
+            [DeletedTurn.of(run) for run in turns],
+            [DeletedTurn.of(run) for run in open_members if run.trace_id == trace_id],
+            dict.fromkeys([open_key(trace_id), *(key for run in turns for key in trace_keys(run))], math.inf),
+        )
+        keys.update(turn_key(trace_key(trace_id), turn) for turn in deleted.among(others).ended)
+        going = member_ids | deleted.companions(others)
+        chosen |= {run.id: run for run in stored if trace_id in trace_ids or run.id in going}
     return Chosen(chosen, keys, len({run.trace_id for run in unended}))
-
-
-def _next_conversation(turn: Run, of_trace: list[Run]) -> float:
-    """When the turn's agent next began work on another conversation."""
-    starts = (
-        start_of(run)
-        for run in of_trace
-        if (run.service_name, run.agent) == (turn.service_name, turn.agent)
-        and run.session_id not in (None, turn.session_id)
-    )
-    return min((start for start in starts if start > start_of(turn)), default=math.inf)
-
-
-def _goes_with_open(run: Run, open_turns: list[Run]) -> bool:
-    """An open turn's agent is not known, so in its service another id may be another user's."""
-    if not run.session_id:
-        return bool(open_turns)
-    is_elsewhere = all(each.service_name != run.service_name for each in open_turns)
-    # It began some time before its first saved step. What it called even earlier goes when it ends.
-    turns = (DeletedTurn.of(each)._replace(start=start_of(each) - FUTURE_S) for each in open_turns)
-    return is_elsewhere and any(each.may_have_called(run) for each in turns)
-
-
-def left_over(connection: sa.Connection, trace_ids: Collection[str]) -> dict[str, Run]:
-    """The runs of these traces that go with a conversation that was deleted before."""
-    stored = [run for trace_id in trace_ids for run in _runs_of_trace(connection, trace_id)]
-    buried = deletion_times(connection, [key for run in stored for key in trace_keys(run)])
-    turns = deleted_turns(connection, buried, stored)
-    return {run.id: run for run in stored if goes_with_conversation(run, buried, turns)}
 
 
 def _places(conversation: list[Run]) -> list[ConversationScope]:
@@ -162,11 +103,6 @@ def _places(conversation: list[Run]) -> list[ConversationScope]:
             f"Nothing was deleted: several conversations have this id. Runs: {found}. Add {choice}."
         )
     return list(traces)
-
-
-def _runs_of_trace(connection: sa.Connection, trace_id: str) -> list[Run]:
-    queries = (sa.select(table.c.body).where(is_of_trace(table, trace_id)) for table in (runs, kept_runs))
-    return list(map(_outline, connection.scalars(sa.union(*queries))))
 
 
 def shares(chosen: Collection[Run]) -> list[ConversationRuns]:

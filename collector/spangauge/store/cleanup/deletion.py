@@ -12,7 +12,6 @@ from spangauge.store.cleanup.choosing import (
     ConversationRuns,
     choose,
     expired_copies,
-    left_over,
     shares,
 )
 from spangauge.store.conversations.changes import delete_turns
@@ -31,6 +30,7 @@ from spangauge.store.db.schema import (
 )
 from spangauge.store.review.reviewed_copies import release_if_unused
 from spangauge.store.runs.bodies import delete_runs
+from spangauge.store.runs.buried import left_over, note_swept, unswept_traces
 from spangauge.store.runs.catalogue import start_of
 from spangauge.store.runs.later_turns import cut_stored, later_turns, note_deleted
 from spangauge.store.runs.open_traces import delete_buried_parts, is_open
@@ -41,8 +41,6 @@ from spangauge.store.runs.tombstones import (
     ConversationScope,
     bury,
     forget_stored_turns,
-    note_swept,
-    unswept_traces,
 )
 from spangauge_scorers import Run
 
@@ -126,7 +124,7 @@ class Deletion:
         if not trace_ids:
             return
         with self._database.writing() as connection:
-            left = left_over(connection, trace_ids)
+            left = {id_: run for each in trace_ids for id_, run in left_over(connection, each).items()}
             note_swept(connection, trace_ids)
             if not left:
                 return
@@ -148,7 +146,7 @@ class Deletion:
         # More turns may have been stored since `later` was read.
         later = later + later_turns(connection, [run for run in deleted if run.session_id], ())
         for ids in chunks(sorted(by_id)):
-            self._delete_runs(connection, {run_id: by_id[run_id] for run_id in ids})
+            self._delete_runs(connection, {run_id: by_id[run_id] for run_id in ids}, now)
         note_deleted(connection, deleted, now)
         forget_stored_turns(connection, deleted)
         since = min(map(start_of, deleted), default=0.0)
@@ -170,12 +168,12 @@ class Deletion:
         overwritten = self._database.drop_old_copies()
         return False if asked in self._still_in_inbox else overwritten
 
-    def _delete_runs(self, connection: sa.Connection, by_id: dict[str, Run]) -> None:
+    def _delete_runs(self, connection: sa.Connection, by_id: dict[str, Run], now: float) -> None:
         ids = list(by_id)
         stored = connection.execute(sa.select(runs.c.seq, runs.c.id).where(runs.c.id.in_(ids)))
         hints = {seq: by_id[run_id].content_hint for seq, run_id in stored}
         seqs = {*hints, *connection.scalars(sa.select(kept_runs.c.seq).where(kept_runs.c.id.in_(ids)))}
-        delete_turns(connection, self._rollups, seqs)
+        delete_turns(connection, self._rollups, seqs, now)
         delete_runs(connection, kept_runs, kept_runs.c.id.in_(ids))
         # The totals need the entries, so those go last.
         self._rollups.delete_scores(connection, scores.c.run_seq.in_(seqs))

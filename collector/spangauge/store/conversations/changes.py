@@ -67,19 +67,23 @@ def remove_turns(connection: sa.Connection, which: sa.ColumnElement[bool]) -> di
 
 def forget_runs(
     connection: sa.Connection, is_going: Callable[[sa.Column[Any]], sa.ColumnElement[bool]]
-) -> Collection[int]:
-    """Takes runs that are being deleted, by their `seq`. Returns the runs that ended their conversations."""
+) -> dict[int, int]:
+    """Takes runs that are being deleted, by their `seq`. Returns what `remove_turns` does."""
     take_turn(connection, "conversations")
     connection.execute(ungrouped_runs.delete().where(is_going(ungrouped_runs.c.run_seq)))
-    return remove_turns(connection, is_going(_turn.run_seq)).values()
+    return remove_turns(connection, is_going(_turn.run_seq))
 
 
-def delete_turns(connection: sa.Connection, rollups: Rollups, seqs: Collection[int]) -> None:
+def delete_turns(connection: sa.Connection, rollups: Rollups, seqs: Collection[int], now: float) -> None:
     """For runs that are deleted on request. A verdict on the whole conversation may quote them, and goes too.
+    What is left of the conversation opens again, to be scored after the next silence.
 
     Call it while their kept copies exist: after retention, only those lead to a reviewed conversation's end.
     """
-    ends = set(forget_runs(connection, lambda seq: seq.in_(seqs)))
+    ended_in = forget_runs(connection, lambda seq: seq.in_(seqs))
+    was_live = conversations.c.seq.in_(ended_in) & (conversations.c.closings > 0)
+    connection.execute(conversations.update().where(was_live).values(heard_at=now))
+    ends = set(ended_in.values())
     copy = kept_runs.alias()
     owners = sa.select(copy.c.kept_for).where(copy.c.seq.in_(seqs))
     ends.update(connection.scalars(sa.select(kept_runs.c.seq).where(kept_runs.c.id.in_(owners))))

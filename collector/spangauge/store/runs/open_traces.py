@@ -13,7 +13,8 @@ from spangauge.store.db.database import Database, chunks
 from spangauge.store.db.inserting import insert_rows
 from spangauge.store.db.schema import runs, silences, trace_parts
 from spangauge.store.db.turns import try_turn
-from spangauge.store.runs.tombstones import ConversationScope, buried_parts, has_tombstones
+from spangauge.store.runs.buried import buried_parts
+from spangauge.store.runs.tombstones import ConversationScope, has_tombstones
 from spangauge.traces.assemble import Closing
 from spangauge.traces.assemble.shelf import Agent, Kept, Part, Silence
 from spangauge_scorers import Run
@@ -173,7 +174,7 @@ def delete_buried_parts(
             row.id,
             bytes.fromhex(row.trace_id),
             0.0,
-            None,
+            row.kept and _decode_kept(row.kept),
             row.service_name,
             row.environment,
             row.session_id,

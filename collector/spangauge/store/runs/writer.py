@@ -16,6 +16,7 @@ from spangauge.store.db.inserting import insert_alike, insert_numbered
 from spangauge.store.db.schema import runs, ungrouped_runs
 from spangauge.store.incidents import feed
 from spangauge.store.runs.bodies import store_pieces
+from spangauge.store.runs.buried import buried_among
 from spangauge.store.runs.catalogue import SearchRow, add_entries, filed_at
 from spangauge.store.runs.later_turns import cut_arriving, note_deleted
 from spangauge.store.runs.preparing import Prepared, Score, prepare
@@ -33,7 +34,7 @@ from spangauge.store.runs.replacing import (
 )
 from spangauge.store.runs.rollups import Rollups
 from spangauge.store.runs.scores import Provenance
-from spangauge.store.runs.tombstones import buried_among, has_tombstones
+from spangauge.store.runs.tombstones import has_tombstones
 
 RUN_COLUMNS = tuple(column.name for column in runs.columns if column is not runs.c.seq)
 

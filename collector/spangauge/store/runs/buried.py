@@ -1,0 +1,155 @@
+"""Holds runs and saved spans against the tombstones, so that what was deleted is not stored again."""
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
+from itertools import chain
+
+import sqlalchemy as sa
+
+from spangauge.store.db.database import chunks
+from spangauge.store.db.schema import kept_runs, runs, tombstones
+from spangauge.store.runs.bodies import unpack_without_shared
+from spangauge.store.runs.catalogue import start_of
+from spangauge.store.runs.companions import DeletedInTrace, DeletedTurn, open_key, trace_key, trace_keys
+from spangauge.store.runs.search import is_of_trace
+from spangauge.store.runs.tombstones import bury, conversation_keys, deletion_times, starts_with
+from spangauge.traces.assemble.shelf import Part
+from spangauge_scorers import Run
+
+_UNSWEPT = "unswept+"
+_NEIGHBOURS = 100
+"""So many stored runs of a trace tell whether it is a batch."""
+_OUTLINED = (
+    *("id", "trace_id", "service_name", "environment", "agent", "session_id"),
+    *("started_at", "duration_s", "input", "output", "content_hint", "complete"),
+)
+
+
+def outline(body: bytes) -> Run:
+    """Without the bulk, so that a long conversation fits in memory."""
+    run = unpack_without_shared(body)
+    return Run(**{name: getattr(run, name) for name in _OUTLINED})
+
+
+def runs_of_trace(connection: sa.Connection, trace_id: str) -> list[Run]:
+    queries = (sa.select(table.c.body).where(is_of_trace(table, trace_id)) for table in (runs, kept_runs))
+    return list({run.id: run for run in map(outline, connection.scalars(sa.union(*queries)))}.values())
+
+
+def turn_key(key: str, turn: DeletedTurn) -> str:
+    """Notes a turn under its trace's `trace_key` or `open_key`."""
+    return ":".join(map(str, (key, *turn)))
+
+
+def deleted_in(connection: sa.Connection, trace_id: str, deleted_at: Mapping[str, float]) -> DeletedInTrace:
+    def under(key: str) -> list[DeletedTurn]:
+        query = sa.select(tombstones.c.key).where(starts_with(f"{key}:"))
+        found = (each.split(":") for each in (connection.scalars(query) if key in deleted_at else ()))
+        return [DeletedTurn(each[1], each[2], *map(float, each[3:])) for each in found]
+
+    return DeletedInTrace(under(trace_key(trace_id)), under(open_key(trace_id)), deleted_at)
+
+
+def buried_among(connection: sa.Connection, closed: Sequence[tuple[Run, float]]) -> set[str]:
+    """Takes runs, each with its time of closing, and returns the ids of those that were deleted."""
+    deleted_at = deletion_times(connection, (key for run, _ in closed for key in _keys_of(run)))
+    by_trace = defaultdict(list)
+    for run, closed_at in closed if deleted_at else ():
+        by_trace[run.trace_id].append((run, closed_at))
+    buried: set[str] = set()
+    for trace_id, arriving in by_trace.items():
+        buried |= _bury_turns(connection, trace_id, arriving, deleted_at)
+        others = {run.id: run for run, _ in arriving if run.id not in buried}
+        if trace_id in deleted_at:
+            buried.update(others)
+        elif any(map(DeletedInTrace([], [], deleted_at).may_reach, others.values())):
+            some = sa.select(runs.c.body).where(is_of_trace(runs, trace_id)).limit(_NEIGHBOURS)
+            stored = [run for run in map(outline, connection.scalars(some)) if run.id not in others]
+            deleted_at |= deletion_times(connection, chain(*map(trace_keys, stored)))
+            deleted = deleted_in(connection, trace_id, deleted_at)
+            buried |= deleted.companions([*stored, *others.values()]) & others.keys()
+    return buried
+
+
+def _bury_turns(
+    connection: sa.Connection, trace_id: str, arriving: list[tuple[Run, float]], deleted_at: dict[str, float]
+) -> set[str]:
+    """Finds the deleted conversations' own turns among the runs of one trace, and notes them."""
+    buried = set()
+    # A turn that names its conversation comes first, and clears its neighbours of being that turn.
+    for run, closed_at in sorted(arriving, key=lambda each: not each[0].session_id):
+        at = _latest(deleted_at, conversation_keys(run))
+        if min(closed_at, start_of(run)) <= at or (
+            open_key(trace_id) in deleted_at
+            and deleted_in(connection, trace_id, deleted_at).may_be_open_turn(run)
+        ):
+            buried.add(run.id)
+            # Its late spans may not name the conversation, and the agents that it called may be stored.
+            at, turn = max(at, closed_at), DeletedTurn.of(run)
+            bury(connection, [*trace_keys(run), turn_key(trace_key(trace_id), turn), _UNSWEPT + trace_id], at)
+            deleted_at |= dict.fromkeys(trace_keys(run), at)
+    return buried
+
+
+def left_over(connection: sa.Connection, trace_id: str) -> dict[str, Run]:
+    """The stored runs of a trace that go with a conversation that was deleted before."""
+    stored = runs_of_trace(connection, trace_id)
+    deleted_at = deletion_times(connection, chain(*map(_keys_of, stored)))
+    going = deleted_in(connection, trace_id, deleted_at).companions(stored)
+    return {run.id: run for run in stored if run.id in going}
+
+
+def unswept_traces(connection: sa.Connection) -> list[str]:
+    """The traces that showed only after a deletion that they are of the deleted conversation."""
+    keys = connection.scalars(sa.select(tombstones.c.key).where(starts_with(_UNSWEPT)))
+    return [key.removeprefix(_UNSWEPT) for key in keys]
+
+
+def note_swept(connection: sa.Connection, trace_ids: list[str]) -> None:
+    for keys in chunks([_UNSWEPT + each for each in trace_ids]):
+        connection.execute(tombstones.delete().where(tombstones.c.key.in_(keys)))
+
+
+def stand_in(part: Part) -> Run:
+    """What is known of the run whose spans these are."""
+    return Run(
+        trace_id=part.trace_id.hex(),
+        service_name=part.service_name,
+        environment=part.environment,
+        session_id=part.session_id,
+        started_at=datetime.fromtimestamp(part.started_at, UTC),
+    )
+
+
+def buried_parts(connection: sa.Connection, parts: Sequence[Part]) -> set[int]:
+    """The ids of the saved spans that belong to something deleted."""
+    owners = [(part, stand_in(part)) for part in parts]
+    deleted_at = deletion_times(connection, (key for _, run in owners for key in _keys_of(run)))
+    buried, turns = set(), defaultdict(list)
+    for part, run in owners:
+        if part.started_at <= (at := _latest(deleted_at, conversation_keys(run))):
+            buried.add(part.id)
+            turns[part.trace_id].append(turn := DeletedTurn.of(run))
+            if not (part.kept and part.kept.run_id):  # a closed run tells its own times
+                bury(connection, [key := open_key(part.trace_id.hex()), turn_key(key, turn)], at)
+                deleted_at[key] = at
+    for part, run in owners:
+        if run.trace_id in deleted_at:
+            buried.add(part.id)
+        elif not part.session_id:
+            deleted = deleted_in(connection, part.trace_id.hex(), deleted_at)
+            around = deleted.ended + deleted.still_open or turns[part.trace_id]
+            # Spans of several runs may be in it, and only its start is known.
+            if any(part.started_at <= each.end for each in around):
+                buried.add(part.id)
+    return buried
+
+
+def _keys_of(run: Run) -> list[str]:
+    return [run.trace_id, open_key(run.trace_id), *conversation_keys(run), *trace_keys(run)]
+
+
+def _latest(deleted_at: Mapping[str, float], keys: list[str]) -> float:
+    return max((deleted_at.get(key, -math.inf) for key in keys), default=-math.inf)
