@@ -13,7 +13,7 @@ import msgspec
 from spangauge.base.errors import UserError
 from spangauge.datasets import read_cases
 from spangauge.scoring.references.index import CaseIndex
-from spangauge.traces.assemble.assembler import Arrival, Assembler
+from spangauge.traces.assemble import Arrival, Assembler
 from spangauge.traces.assemble.waits import Waits
 from spangauge.traces.dialects import DialectOptions
 from spangauge.traces.otlp.decode import decode_logs, decode_spans

@@ -8,7 +8,8 @@ outcome. `saving` moves open traces to the store and back, and `recalling` bound
 its closed runs.
 """
 
-from spangauge.traces.assemble.assembler import Arrival, Assembler
+from spangauge.traces.assemble.arrival import Arrival
+from spangauge.traces.assemble.assembler import Assembler
 from spangauge.traces.assemble.closing import Closing
 from spangauge.traces.assemble.packing import Packer
 from spangauge.traces.assemble.result import Assembled, ClosedRun

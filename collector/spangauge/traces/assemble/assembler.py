@@ -1,11 +1,10 @@
 """Adds spans to open traces and runs their timers, on the time at which the inbox received each request."""
 
 import math
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
 
 from spangauge.traces.assemble import limits
+from spangauge.traces.assemble.arrival import Arrival
 from spangauge.traces.assemble.bystanders import Bystanders
 from spangauge.traces.assemble.closer import Closer
 from spangauge.traces.assemble.held import Held, HeldLog
@@ -33,15 +32,6 @@ _LOADED_BYTES = 32 * 2**20
 _MANY_CLOSINGS = 16
 _INNER_AGENT = Role.INNER_AGENT
 _SILENCES_FRESH_S = 60.0
-
-
-class Arrival(NamedTuple):
-    position: int
-    received_at: float
-    spans: Sequence[Span] = ()
-    logs: Sequence[LogRecord] = ()
-    unreadable: Mapping[bytes, Exception] = {}
-    """The traces of which a part could not be decoded."""
 
 
 class Assembler:
@@ -97,7 +87,7 @@ class Assembler:
 
     def feed(self, arrivals: Sequence[Arrival], clock: float) -> Assembled:
         self._read_shelf(clock)
-        grouped = [_by_trace(arrival.spans) for arrival in arrivals]
+        grouped = [arrival.spans_by_trace() for arrival in arrivals]
         mentioned = {trace_id for by_trace in grouped for trace_id in by_trace}
         mentioned.update(record.trace_id for arrival in arrivals for record in arrival.logs)
         self._holding.recall(mentioned, self._recorder.result)
@@ -118,7 +108,7 @@ class Assembler:
                 if trace_id in mentioned or trace_id in self._holding.traces or trace_id in self._whole:
                     faulty = self._open(trace_id)
                     faulty.fault = error
-                    self._note(faulty, arrival)
+                    self._holding.note(faulty, arrival)
             added = max(0, self._holding.size + self._whole.size - before)
             self._advance(self.burst.hurried_clock(now, now + self._waits.settle, added))
         self._advance(clock)
@@ -128,7 +118,7 @@ class Assembler:
         """Closes the runs that only wait to settle, and saves the others."""
         settled_at = clock + self._waits.settle
         self._open_whole_runs(math.inf)
-        for trace in self._holding.traces.values():
+        for trace in sorted(self._holding.traces.values(), key=lambda each: (each.due_at, each.id)):
             if trace.due_at <= max(settled_at, trace.rests_until):
                 self._review(trace, settled_at)
         return self.save()
@@ -180,11 +170,12 @@ class Assembler:
             self._open(trace_id)
 
     def _close_whole_runs(self, clock: float) -> None:
+        """One that must wait longer, as after an outage, is opened and gets a timer."""
         settle, since = self._waits.settle, self._recorder.listening_since
-        while since + settle <= clock and (due := self._whole.settled(clock, settle)):
+        while due := self._whole.settled(clock, settle):
             for trace_id, whole, rebuilt in due:
-                now = max(whole.received_at, since) + settle
-                if closing := rebuilt and self._closer.close_whole(whole.spans, rebuilt, now):
+                now, may_close = whole.received_at + settle, whole.received_at >= since
+                if may_close and rebuilt and (closing := self._closer.close_whole(whole.spans, rebuilt, now)):
                     self._whole.release(trace_id)
                     self._whole.closed[trace_id] = closing
                 else:
@@ -214,7 +205,7 @@ class Assembler:
             return
         self._holding.size += trace.size - size
         if matters or trace.fault:
-            self._note(trace, arrival)
+            self._holding.note(trace, arrival)
         if limits.is_over(trace):
             self._make_room_in(trace, arrival.received_at)
         if trace.matters and (may_decide or trace.waiting or trace.closings or trace.sleepers):
@@ -241,16 +232,11 @@ class Assembler:
             return
         trace.add_log(HeldLog(record, arrival.received_at, arrival.position))
         self._holding.size += trace.size - size
-        self._note(trace, arrival)
+        self._holding.note(trace, arrival)
         if limits.is_over(trace):
             self._make_room_in(trace, arrival.received_at)
         wait = self._waits.settle if trace.waiting or is_awaited else self._waits.idle_timeout
         self._holding.schedule(trace, arrival.received_at + wait)
-
-    def _note(self, trace: OpenTrace, arrival: Arrival) -> None:
-        trace.matters = True
-        if trace.id not in self._holding.unsaved:
-            self._holding.unsaved[trace.id] = arrival.position, arrival.received_at
 
     def _make_room_in(self, trace: OpenTrace, now: float) -> None:
         self._review(trace, now, hurries=True)
@@ -259,24 +245,27 @@ class Assembler:
         self._holding.size += trace.size - size
 
     def _advance(self, clock: float) -> None:
+        recorder = self._recorder
         if self._outages:
             for began_at in [began_at for began_at in self._outages if began_at <= clock]:
-                ended_at = self._outages.pop(began_at)
-                self._recorder.listening_since = max(self._recorder.listening_since, ended_at)
+                recorder.listening_since = max(recorder.listening_since, self._outages.pop(began_at))
         if self._bystanders.size:
-            self._recorder.result.count_runless(
-                self._bystanders.expire(clock, self._recorder.listening_since)
-            )
-        if self._whole.size:
-            self._close_whole_runs(clock)
-        while timer := self._timers.first_due(clock):
+            recorder.result.count_runless(self._bystanders.expire(clock, recorder.listening_since))
+        while timer := self._next_timer(clock):
             due_at, trace_id = timer
             if trace_id not in self._holding.traces:
                 if self._loaded_bytes > _LOADED_BYTES:  # many parked traces may be due at once
                     self._timers.set(trace_id, math.nextafter(clock, math.inf) + 0.1)
                     continue
-                self._holding.recall([trace_id], self._recorder.result)
+                self._holding.recall([trace_id], recorder.result)
             self._review(self._open(trace_id), due_at)
+
+    def _next_timer(self, clock: float) -> tuple[float, bytes] | None:
+        """First closes the whole runs that are due by then. A later one's wait may depend on this trace."""
+        if self._whole.size:
+            timer = self._timers.first_due(clock)
+            self._close_whole_runs(timer[0] if timer else clock)
+        return self._timers.first_due(clock)
 
     def _review(self, trace: OpenTrace, now: float, *, hurries: bool = False) -> None:
         size = trace.size
@@ -290,7 +279,8 @@ class Assembler:
                 limits.trim(trace, now - self._waits.idle_timeout)
         finally:
             self._holding.size += trace.size - size
-        trace.matters = bool(trace.spans or trace.logs) and _matters(trace)
+        has_agent = any(held.role for held in trace.spans.values())
+        trace.matters = bool(trace.logs or has_agent or (trace.spans and trace.fault))
         rest_s = min(len(trace.spans) / _SPANS_PER_REST_S, _LONGEST_REST_S)
         trace.rests_until = now + rest_s if now < math.inf else -math.inf
         # A look costs far less than saving all of it.
@@ -312,14 +302,3 @@ class Assembler:
         result.drop_replaced()
         self._recorder.result, self._loaded_bytes = Assembled(), 0
         return result
-
-
-def _by_trace(spans: Sequence[Span]) -> dict[bytes, list[Span]]:
-    grouped = defaultdict(list)
-    for span in spans:
-        grouped[span.trace_id].append(span)
-    return grouped
-
-
-def _matters(trace: OpenTrace) -> bool:
-    return bool(trace.logs or trace.fault) or any(held.role for held in trace.spans.values())

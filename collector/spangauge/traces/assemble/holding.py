@@ -4,6 +4,7 @@ import math
 from collections.abc import Collection
 from itertools import takewhile
 
+from spangauge.traces.assemble.arrival import Arrival
 from spangauge.traces.assemble.bystanders import Bystander, Bystanders
 from spangauge.traces.assemble.held import Held
 from spangauge.traces.assemble.recalling import forget_old, recall
@@ -50,6 +51,12 @@ class Holding:
             for earlier in self._bystanders.release(trace_id):
                 self._take_over(trace, earlier)
         return trace
+
+    def note(self, trace: OpenTrace, arrival: Arrival) -> None:
+        """The trace took something that could change a run, so the inbox must keep it until it is saved."""
+        trace.matters = True
+        if trace.id not in self.unsaved:
+            self.unsaved[trace.id] = arrival.position, arrival.received_at
 
     def schedule(self, trace: OpenTrace, due_at: float) -> None:
         """Only ever brings its next review forward."""

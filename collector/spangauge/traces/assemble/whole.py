@@ -3,7 +3,8 @@
 import math
 from collections.abc import Sequence
 
-from spangauge.traces.assemble.assembler import Arrival, Assembler
+from spangauge.traces.assemble.arrival import Arrival
+from spangauge.traces.assemble.assembler import Assembler
 from spangauge.traces.assemble.result import Assembled
 from spangauge.traces.assemble.waits import Waits
 from spangauge.traces.dialects import DialectOptions

@@ -1,6 +1,7 @@
 """Holds the runs that came whole in one request while they settle. Nearly always, nothing follows them.
 
-Anything out of the ordinary makes one an open trace like any other, so this changes no result.
+Anything out of the ordinary makes one an open trace like any other, so this changes no result. Only runs
+that are due at the very same time may close in another order.
 """
 
 from collections import OrderedDict
