@@ -32,6 +32,13 @@ def test_a_stuck_step_holds_up_no_other_for_long():
 
 
 @pytest.mark.timeout(LONG_S)
+def test_the_wait_for_a_stuck_step_is_not_repeated_at_each_of_the_others_steps():
+    baton = Baton(0.05)
+    quick = baton.around(abs)
+    assert baton.around(lambda: sum(map(quick, [1] * 1000)))() == 1000
+
+
+@pytest.mark.timeout(LONG_S)
 def test_a_step_that_fails_passes_the_baton_on():
     baton = Baton(3600.0)
     with pytest.raises(ZeroDivisionError):
