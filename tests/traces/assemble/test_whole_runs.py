@@ -89,6 +89,15 @@ def test_runs_leave_in_the_order_in_which_they_closed():
     assert [each.closed_at for each in Bench().assembler.feed(backlog, 30).runs] == [2.5, 3]
 
 
+def test_a_retry_with_an_unreadable_span_of_a_closed_run_holds_nothing_back():
+    bench = Bench()
+    bench.at(0, whole_run())
+    (run,) = bench.at(2)
+    retry = Arrival(3, 10, whole_run(), unreadable={bytes.fromhex(run.trace_id): ValueError()})
+    bench.take(bench.assembler.feed([retry], 10))
+    assert (bench.assembler.oldest(), bench.at(20), bench.runs, bench.parts) == (None, [], [run], {})
+
+
 class Untidy:
     """Random traffic and mishaps, and all that can be seen of the assembler after each."""
 

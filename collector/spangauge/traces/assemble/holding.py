@@ -108,6 +108,10 @@ class Holding:
         if trace.sleepers:
             result.obsolete += trace.sleepers.settled
             trace.sleepers.settled = []
+        if (
+            trace.due_at == math.inf and trace.is_empty
+        ):  # it may have a fault, but no run that this could harm
+            trace.matters = False
         if not trace.matters:
             self.unsaved.pop(trace.id, None)
         if self._saver and trace.saved:
