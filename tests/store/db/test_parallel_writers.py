@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from spangauge.base.metrics.labels import AgentKey
 from spangauge.config import Settings
-from spangauge.store.cleanup import Deletion, Retention
+from spangauge.store.cleanup import Deletion, Retention, retention
 from spangauge.store.db.postgres import PostgresDatabase
 from spangauge.store.jobs import Job, JobQueue, changing_ledger, enqueue, read_ledger
 from spangauge.store.runs import Omission, RunFilter, RunlessServices, RunReader, RunWriter
@@ -108,6 +108,28 @@ def test_retention_spares_a_recent_run_that_commits_after_a_later_one(database, 
 
 
 @postgres_only
+def test_a_run_that_is_corrected_while_it_expires_leaves_the_totals_once(
+    database, process, store_place, monkeypatch
+):
+    RunWriter(database).commit([run(1), run(2), run(3, at=1000)])
+    corrected = run(1, at=1000)._replace(closing=replace(run(1).closing, revision=1))
+    correcting, take_turn = ExitStack(), retention.take_turn
+
+    def begin_correction(*arguments):
+        correcting.enter_context(RunWriter(database).storing([corrected]))
+        take_turn(*arguments)
+
+    monkeypatch.setattr(retention, "take_turn", begin_correction)
+    with ThreadPoolExecutor(1) as pool:
+        with correcting:
+            sweeping = pool.submit(Retention(process(), 10, 2**40)._delete_closed_before, 990, 1000)
+            wait_until(lambda: execute(store_place, WAITING), "retention to wait")
+        sweeping.result()
+    assert totals(database) == (2, 2)
+    assert RunReader(database).get(corrected.run.id).run == corrected.run
+
+
+@postgres_only
 def test_several_writers_and_retention_at_once_lose_no_text(database, process, store_place):
     """Texts go out of use and come back all the time, while retention deletes all but the newest runs."""
     rounds, progress = 40, [0, 0, 0]
@@ -121,20 +143,20 @@ def test_several_writers_and_retention_at_once_lose_no_text(database, process, s
             assert [each.run for each in reader.get_many([e.run.id for e in batch])] == [e.run for e in batch]
             progress[place] = at
 
-    retention, deleted = Retention(database, 0, 2**40), 0
+    sweep, deleted = Retention(database, 0, 2**40).sweep, 0
     with ThreadPoolExecutor(3) as pool:
         writers = [pool.submit(write, place) for place in range(3)]
         while not any(each.done() for each in writers):
-            deleted += retention.sweep(rounds, replay_from=min(progress))["age"]
+            deleted += sweep(rounds, replay_from=min(progress))["age"]
         for each in writers:
             each.result()
 
-    retention.sweep(rounds, replay_from=0)
+    sweep(rounds, replay_from=0)
     [(left,)] = execute(store_place, "SELECT count(*) FROM runs")
     assert deleted and deleted + left == 6 * rounds
     assert len(RunReader(database).find(RunFilter(), 1000)) == left
     assert execute(store_place, "SELECT sum(uses), min(uses) > 0 FROM pieces") == [(left, True)]
-    retention.sweep(rounds + 1, replay_from=rounds + 1)
+    sweep(rounds + 1, replay_from=rounds + 1)
     assert execute(store_place, "SELECT count(*) FROM pieces") == [(0,)]
 
 

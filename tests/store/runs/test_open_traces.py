@@ -1,5 +1,7 @@
 """Saved spans in a real store: who takes them up, and how deletion and retention reach them."""
 
+import random
+
 import pytest
 import zstandard
 
@@ -8,6 +10,7 @@ from spangauge.store.cleanup import Deletion, Retention
 from spangauge.store.runs import ConversationScope, OpenTraces, RunReader, RunRecord, RunWriter
 from spangauge.traces.assemble import Arrival, Assembler, Packer, Saver, Waits
 from spangauge.traces.dialects import DialectOptions
+from tests.support.records import record
 from tests.support.spans import EPOCH_NS, agent, model, whole_run
 
 NOW = EPOCH_NS / 1e9 + 100
@@ -148,6 +151,49 @@ def test_a_provisional_run_becomes_final_after_a_day(database):
     retention.sweep(NOW + 86_000, NOW)
     assert len(reader.parts()) == 1
     retention.sweep(NOW + 87_000, NOW)
+    assert reader.parts() == []
+
+
+def fill(database, count, at):
+    chance = random.Random(at)
+    records = [record(at + n, at=NOW + at, output=chance.randbytes(2000).hex()) for n in range(count)]
+    RunWriter(database).commit(records)
+
+
+def test_a_full_store_gives_up_its_oldest_runs_and_still_corrects_a_slow_one(database):
+    fill(database, 250, at=10)
+    reader = Reader(database)
+    reader.at(0, whole_run()[:2])
+    assert reader.at(300) == ["incomplete"]
+    assert (
+        Retention(database, 2**30, database.used_bytes() - 50_000).sweep(NOW + 400, NOW + 400)["size"] == 200
+    )
+    assert reader.at(500, whole_run()[2:]) == ["ok"]
+    assert len(RunReader(database).get(f"{1:032x}-{1:016x}").run.tool_calls) == 1
+
+
+def test_provisional_spans_push_no_run_out_beyond_their_share(database):
+    fill(database, 5, at=100)
+    reader, chance = Reader(database), random.Random(0)
+    for trace in range(1, 21):
+        steps = whole_run(trace=trace)[:2]
+        steps[0].attributes["bulk"] = chance.randbytes(50_000).hex()
+        reader.at(trace, steps)
+    reader.at(400)
+    limit = database.used_bytes() - 300_000
+    assert Retention(database, 2**30, limit).sweep(NOW + 500, NOW + 500)["size"] == 0
+    assert database.used_bytes() <= limit
+    assert (reader.parts(1), len(reader.parts(20))) == ([], 1)
+
+
+def test_a_provisional_runs_spans_go_with_it(database):
+    reader = Reader(database)
+    reader.at(0, whole_run()[:2])
+    reader.at(300)
+    fill(database, 250, at=400)
+    assert (
+        Retention(database, 2**30, database.used_bytes() - 50_000).sweep(NOW + 500, NOW + 500)["size"] == 200
+    )
     assert reader.parts() == []
 
 

@@ -1,6 +1,7 @@
 """Deletes the oldest runs, by age and by the size of the store."""
 
 import logging
+import math
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -30,7 +31,7 @@ from spangauge.store.db.schema import (
 from spangauge.store.db.turns import take_turn
 from spangauge.store.runs.bodies import content_hint_of, delete_runs
 from spangauge.store.runs.catalogue import RUNS_PER_BLOCK
-from spangauge.store.runs.open_traces import expire_parts, shed_parts
+from spangauge.store.runs.open_traces import delete_kept_parts, expire_parts, kept_bytes, shed_parts
 from spangauge.store.runs.pieces import sweep_pieces
 from spangauge.store.runs.rollups import Rollups, forget_totals_before
 from spangauge.store.runs.text_index import purge_index, unindex_through
@@ -47,6 +48,9 @@ LONGEST_PAUSE_S = 60.0
 """More time than this between two sweeps was not seen to pass."""
 PURGE_PAUSE_S = 3600.0
 """Purging rewrites the whole text index, so it waits this long after the last time."""
+PROVISIONAL_SHARE = 0.25
+"""A busy store is always full, so the spans of provisional runs may keep this much of it."""
+WEIGHING_PAUSE_S = 60.0
 
 _IS_KEPT = sa.exists().where(kept_runs.c.seq == runs.c.seq)
 
@@ -67,6 +71,8 @@ class Retention:
         self._swept_at: float | None = None
         self._purged_at: float | None = None
         self._needs_purge = False
+        self._weighed_at = -math.inf
+        self._over_share = 0
         self.is_behind = False
         """Whether the last sweep ran out of steps, so that the next should follow at once."""
 
@@ -89,13 +95,13 @@ class Retention:
         for _ in range(STEPS_PER_SWEEP):
             if is_age_known and (count := self._delete_closed_before(aged_before, now)):
                 deleted["age"] += count
-            elif not self._is_too_large():
+            elif (excess := self._database.used_bytes() - self._max_bytes) <= 0:
                 break
-            elif self._shed_provisional():
+            elif self._shed_provisional(min(excess, self._provisional_excess(now))):
                 continue
             elif count := self._delete_closed_before(replay_from, now):
                 deleted["size"] += count
-            else:
+            elif not self._shed_provisional(excess):
                 break
         else:
             self.is_behind = True
@@ -179,12 +185,20 @@ class Retention:
             is_in_use = sa.exists().where(outcomes.c.stream_id == outcome_streams.c.id)
             connection.execute(outcome_streams.delete().where(~is_in_use))
 
-    def _shed_provisional(self) -> int:
-        with self._database.writing() as connection:
-            return shed_parts(connection, RUNS_PER_STEP)
+    def _provisional_excess(self, now: float) -> int:
+        if abs(now - self._weighed_at) >= WEIGHING_PAUSE_S:
+            with self._database.reading() as connection:
+                self._over_share = kept_bytes(connection) - int(self._max_bytes * PROVISIONAL_SHARE)
+            self._weighed_at = now
+        return self._over_share
 
-    def _is_too_large(self) -> bool:
-        return self._database.used_bytes() > self._max_bytes
+    def _shed_provisional(self, size: int) -> int:
+        if size <= 0:
+            return 0
+        with self._database.writing() as connection:
+            freed = shed_parts(connection, RUNS_PER_STEP, size)
+        self._over_share -= freed
+        return freed
 
     def _delete_closed_before(self, moment: float, now: float) -> int:
         expired = list(takewhile(lambda run: run.closed_at < moment, self._oldest(now, RUNS_PER_STEP)))
@@ -196,13 +210,14 @@ class Retention:
                     return 0
                 connection.execute(jobs.delete().where(jobs.c.run_seq <= expired[-1].seq))
                 connection.execute(outcomes.delete().where(outcomes.c.run_seq <= expired[-1].seq))
-            # The bulk goes beside ingestion, which no longer has anything to do with these runs.
+                delete_kept_parts(connection, expired[-1].closed_at)
+            # The bulk goes beside ingestion. Only a correction that was under way still wants these runs.
             with self._database.ingesting() as connection:
                 take_turn(connection, "index")
                 forget_runs(connection, lambda seq: seq <= expired[-1].seq)
+                _take_out_of_totals(connection, expired[-1].seq)
                 connection.execute(omissions.delete().where(omissions.c.hour < expired[-1].closed_at - 3600))
                 connection.execute(replaced_runs.delete().where(replaced_runs.c.by_seq <= expired[-1].seq))
-                _take_out_of_totals(connection, expired[-1].seq)
                 going = sa.select(runs.c.seq).where(runs.c.seq <= expired[-1].seq, ~_IS_KEPT)
                 connection.execute(scores.delete().where(scores.c.run_seq.in_(going)))
                 _delete_entries(connection, expired[-1].seq)
@@ -213,7 +228,8 @@ class Retention:
 
 def _take_out_of_totals(connection: sa.Connection, last_seq: int) -> None:
     """A count then agrees with the list that it links to, also in an hour that has lost only some runs."""
-    bodies = connection.execute(sa.select(runs.c.seq, runs.c.body).where(runs.c.seq <= last_seq))
+    going = sa.select(runs.c.seq, runs.c.body).where(runs.c.seq <= last_seq).order_by(runs.c.seq)
+    bodies = connection.execute(going.with_for_update())  # or a correction would take one out a second time
     Rollups().remove_runs_and_scores(connection, {seq: content_hint_of(body) for seq, body in bodies})
 
 

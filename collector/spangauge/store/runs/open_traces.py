@@ -24,6 +24,7 @@ _ABANDONED_S = 3600.0
 """A trace that is this overdue belongs to an inbox that is gone."""
 _REMEMBERED_AGENTS = 10_000
 _COLUMNS = tuple(trace_parts.columns.keys())
+_SIZE = sa.func.length(trace_parts.c.body)
 _decode_closing = msgspec.msgpack.Decoder(Closing).decode
 _decode_kept = msgspec.msgpack.Decoder(Kept).decode
 
@@ -225,16 +226,32 @@ def is_open(connection: sa.Connection, session_ids: Collection[str], since: floa
     )
 
 
-def shed_parts(connection: sa.Connection, count: int) -> int:
-    """Makes the oldest provisional runs final, to free space. Returns how many."""
+def kept_bytes(connection: sa.Connection) -> int:
+    """The size of the provisional runs' spans."""
+    query = sa.select(sa.func.sum(_SIZE)).where(trace_parts.c.kept.is_not(None))
+    return int(connection.scalar(query) or 0)
+
+
+def shed_parts(connection: sa.Connection, count: int, size: int) -> int:
+    """Makes the oldest provisional runs final, until `size` bytes are free. Returns the bytes freed."""
+    column, ids, freed = trace_parts.c, [], 0
+    oldest = sa.select(column.id, _SIZE).where(column.kept.is_not(None)).order_by(column.due_at).limit(count)
+    for part_id, its_size in connection.execute(oldest).all():
+        if freed < size:
+            ids.append(part_id)
+            freed += its_size
+    connection.execute(trace_parts.delete().where(column.id.in_(ids)))
+    return freed
+
+
+def delete_kept_parts(connection: sa.Connection, closed_until: float) -> None:
+    """Makes the provisional runs of that time and before final."""
     column = trace_parts.c
-    oldest = sa.select(column.id).where(column.kept.is_not(None)).order_by(column.due_at).limit(count)
-    return connection.execute(trace_parts.delete().where(column.id.in_(oldest))).rowcount
+    connection.execute(trace_parts.delete().where(column.kept.is_not(None), column.due_at <= closed_until))
 
 
 def expire_parts(connection: sa.Connection, closed_before: float) -> None:
     """Makes old provisional runs final. The silences of agents that are long gone go too."""
-    column = trace_parts.c
-    connection.execute(trace_parts.delete().where(column.kept.is_not(None), column.due_at < closed_before))
+    delete_kept_parts(connection, closed_before)
     oldest_kept = sa.select(silences.c.last_at).order_by(silences.c.last_at.desc()).offset(_REMEMBERED_AGENTS)
     connection.execute(silences.delete().where(silences.c.last_at <= oldest_kept.limit(1).scalar_subquery()))
