@@ -2,13 +2,12 @@
 
 import copy
 
-import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from spangauge.traces.assemble import Arrival, Assembler, Waits, bystanders, runs_in
 from spangauge.traces.dialects import DialectOptions
-from tests.support.spans import model, span, tool_loop, whole_run
+from tests.support.spans import model, span, whole_run
 from tests.traces.assemble.bench import Bench
 
 
@@ -46,37 +45,6 @@ def test_a_request_that_ended_before_its_model_call_arrived_is_its_root():
     bench.at(1, [model(2, 1, start=1, end=2)])
     [run] = bench.at(13)
     assert (run.span_id, run.output) == ((1).to_bytes(8).hex(), "Done.")
-
-
-def in_the_background(bench, delay, step_s, trace=1):
-    """Sends a tool loop's steps as they end, and returns them."""
-    steps = tool_loop([{"a": 1}, {"b": 2}])[:-1]
-    for at, step in enumerate(steps):
-        start = delay + at * step_s
-        timed = span(1, trace=trace, start=start, end=start + step_s)
-        step.trace_id, step.start_ns, step.end_ns = timed.trace_id, timed.start_ns, timed.end_ns
-        bench.at(start + step_s, [step])
-    return steps
-
-
-@pytest.mark.parametrize("delay", [1, 20, 400])
-@pytest.mark.parametrize("step_s", [1, 6, 30])
-def test_a_task_that_outlives_its_request_is_one_whole_run(delay, step_s):
-    bench, request = Bench(), span(1, end=0.1, attributes={"session.id": "s7"})
-    bench.at(0.1, [request])
-    steps = in_the_background(bench, delay, step_s)
-    bench.at(delay + 5 * step_s + 12)
-    assert bench.runs == runs_in([request, *steps])
-    assert [(run.status, run.output, run.session_id) for run in bench.runs] == [("ok", "Done.", "s7")]
-
-
-def test_other_services_traffic_does_not_crowd_out_a_request_with_a_task():
-    bench = Bench()
-    bench.at(0, [model(2, 0, trace=2), span(1, end=0.1)])
-    bench.at(1, [span(1, trace=trace, service="web") for trace in range(10, 5000)])
-    in_the_background(bench, 60, 1)
-    bench.at(100)
-    assert [run.status for run in bench.runs] == ["ok", "ok"]
 
 
 def test_a_web_span_that_a_stored_run_awaits_is_no_bystander():

@@ -56,6 +56,7 @@ class Assembler:
         """Lets decoding skip the attributes that would be dropped here at once."""
         self._saver = saver
         self._started_at = started_at
+        self._first_position = 1 if listening_since is None else 0  # an inbox's, or a partition's
         self._outages = {since: since}
         """The end of each, by its start."""
         self._recorder = Recorder(saver, Silences(waits.idle_timeout))
@@ -87,6 +88,8 @@ class Assembler:
 
     def feed(self, arrivals: Sequence[Arrival], clock: float) -> Assembled:
         self._read_shelf(clock)
+        if arrivals and arrivals[0].position == self._first_position:
+            self._closer.lost_requests.read_from_start = True
         grouped = [arrival.spans_by_trace() for arrival in arrivals]
         mentioned = {trace_id for by_trace in grouped for trace_id in by_trace}
         mentioned.update(record.trace_id for arrival in arrivals for record in arrival.logs)
@@ -129,6 +132,7 @@ class Assembler:
 
     def park(self, share: float) -> Assembled:
         """Frees the memory of this share of the traces, those that were opened first. No run is the worse."""
+        self._closer.lost_requests.dropped_any = True
         if self._bystanders.size > self._holding.size + self._whole.size:
             self._recorder.result.count_runless(self._bystanders.drop(share))
         else:
@@ -300,5 +304,6 @@ class Assembler:
         self._holding.sync(save_until, result)
         self._whole.closed.clear()
         result.drop_replaced()
+        self._closer.lost_requests.notice(result)
         self._recorder.result, self._loaded_bytes = Assembled(), 0
         return result

@@ -7,21 +7,21 @@ from operator import attrgetter
 from spangauge.traces.assemble.bystanders import lacks_a_parent
 from spangauge.traces.assemble.callers import Callers
 from spangauge.traces.assemble.closing import STEP_GAP_NS, Closing, service_of
-from spangauge.traces.assemble.crashes import Crashes, final_crashes
+from spangauge.traces.assemble.crashes import Crash, Crashes, final_crashes
 from spangauge.traces.assemble.forest import Forest, Tree, forest_of
 from spangauge.traces.assemble.left_behind import heard_at, left_behind
 from spangauge.traces.assemble.look_alikes import is_gateway, why_runless
-from spangauge.traces.assemble.plain_turns import split_turns
+from spangauge.traces.assemble.lost_requests import LostRequests
+from spangauge.traces.assemble.plain_turns import PlainTurns, Turn, is_in_background
 from spangauge.traces.assemble.rebuilding import Rebuilder
 from spangauge.traces.assemble.recorder import Recorder
 from spangauge.traces.assemble.trace import OpenTrace
 from spangauge.traces.assemble.waits import LogHabits, Waits
-from spangauge.traces.dialects import Rebuilt
+from spangauge.traces.dialects import Rebuilt, Role
 from spangauge.traces.otlp.records import LogRecord, Span
 
 log = logging.getLogger(__name__)
 _RECEIVED_AT = attrgetter("received_at")
-_ROUNDING_NS = 10**7
 
 
 class Closer:
@@ -31,6 +31,8 @@ class Closer:
         self._recorder = recorder
         self._callers = Callers(recorder.as_stored)
         self._crashes = Crashes(rebuilder, self._callers, recorder)
+        self._plain = PlainTurns(rebuilder, recorder)
+        self.lost_requests = LostRequests()
         self._habits = LogHabits(waits)
         self._now = 0.0
         self._hurries = False
@@ -42,9 +44,14 @@ class Closer:
 
     def close_whole(self, spans: list[Span], rebuilt: Rebuilt, now: float) -> Closing | None:
         """For a run that came whole and has settled. None if it may have to wait, or be no run at all."""
-        if rebuilt.awaits_spans or not rebuilt.shows_agent or self._habits.wait_for(rebuilt):
+        if rebuilt.awaits_spans or not rebuilt.shows_agent:
             return None
-        self._habits.learn_from(rebuilt)
+        if rebuilt.awaits_logs or rebuilt.content_from_logs:
+            if self._habits.wait_for(rebuilt):
+                return None
+            self._habits.learn_from(rebuilt)
+        if rebuilt.run.service_name not in self.lost_requests.services_with_agents:
+            self.lost_requests.learn(rebuilt, is_plain=False)
         return self._recorder.close_whole(rebuilt.run, spans, now)
 
     def review(self, trace: OpenTrace, now: float, *, hurries: bool = False) -> float:
@@ -149,6 +156,7 @@ class Closer:
         if rebuilt.shows_agent and not is_gateway(rebuilt.run, root, trace):
             timed_out = bool(tree.awaits) or wait >= self._waits.missing_wait
             self._habits.learn_from(rebuilt)
+            self.lost_requests.learn(rebuilt, is_plain=False)
             tree.is_taken = True
             self._recorder.close(trace, rebuilt.run, root, members, [tree.awaits] if timed_out else None)
         return math.inf
@@ -178,24 +186,18 @@ class Closer:
         wait = self._waits.missing_wait if top.parent_id else self._waits.settle
         if (due_at := self._after(arrived_at, wait)) > self._now:
             return due_at
-        turns = [
-            (root, members, self._rebuilder.run_of(trace, root.span_id, root, members, is_plain=True))
-            for root, members in split_turns(tree, trace.logs_of(tree.members))
-        ]
-        wait = max(self._habits.wait_for(rebuilt) for *_, rebuilt in turns)
-        if any(held.role and held.span.end_ns > top.end_ns + _ROUNDING_NS for held in tree.members):
-            # A background task outlives its request, so only its last reply tells whether it has ended.
-            last = turns[-1][2].run
-            has_ended = last.output is not None or last.error is not None
-            wait = self._waits.missing_wait if has_ended else self._waits.idle_timeout
+        turns, in_background = self._plain.of(trace, tree), is_in_background(tree)
+        wait = max(self._habits.wait_for(turn.rebuilt) for turn in turns)
+        if in_background:
+            # Only its last reply hints that a task has ended. Each further turn makes that less likely.
+            wait = self._waits.missing_wait * len(turns) if turns[-1].rebuilt.has_ended else math.inf
+            wait = min(wait, self._waits.idle_timeout)
         if (due_at := self._after(arrived_at, wait)) > self._now:
             return due_at
-        for root, members, rebuilt in turns:
-            trace.has_unfinished_turn |= rebuilt.is_unfinished
-            if rebuilt.shows_agent:
-                rebuilt.run.span_id = top.span_id.hex()
-                self._habits.learn_from(rebuilt)
-                self._recorder.close(trace, rebuilt.run, root, members)
+        for rebuilt in [turn.rebuilt for turn in turns if turn.rebuilt.shows_agent]:
+            self._habits.learn_from(rebuilt)
+            self.lost_requests.learn(rebuilt, is_plain=True)
+        self._plain.close(trace, turns, [top.span_id] if in_background else None)
         return math.inf
 
     def _give_up(self, trace: OpenTrace, orphans: list[Tree]) -> float:
@@ -206,11 +208,29 @@ class Closer:
                 return due_at
         runless = why_runless(trace, orphans) if trace.spans and not trace.closings else None
         for each in unended:
-            self._crashes.close(trace, each)
+            if turns := self._turns_of_a_task(trace, each):
+                self._plain.close(trace, turns, each.awaits)
+            else:
+                self._crashes.close(trace, each)
         if runless and not trace.closings:
             self._recorder.result.count_runless({runless: 1})
         self._recorder.let_go(trace)
         return math.inf
+
+    def _turns_of_a_task(self, trace: OpenTrace, crash: Crash) -> list[Turn]:
+        """Empty unless the steps reached their end, and we may have let go of the request above them."""
+        run = crash.rebuilt.run
+        self.lost_requests.notice(self._recorder.result)
+        if (
+            not (self._recorder.saver and self._rebuilder.options.reads_plain_apps)
+            or not self.lost_requests.may_include(run.service_name, run.agent)
+            or crash.is_doubtful
+            or any(held.role > Role.STEP for held in crash.members)
+            or trace.is_under_a_run(crash.trees[0].top)
+        ):
+            return []
+        turns = self._plain.without_request(trace, crash.trees)
+        return turns if turns[-1].rebuilt.has_ended and turns[-1].rebuilt.shows_agent else []
 
     def _close_left_behind(self, trace: OpenTrace, orphans: list[Tree]) -> None:
         for trees in list(left_behind(trace, orphans, self._now - self._waits.idle_timeout)):

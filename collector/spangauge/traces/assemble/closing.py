@@ -28,7 +28,7 @@ def session_mark(session_id: str | None) -> int:
 class Closing(msgspec.Struct, array_like=True, gc=False):
     trace_id: bytes
     packed_span_ids: bytes
-    """For a run without a root, also the missing parents."""
+    """For a run without a root of its own, also the missing parents."""
     parent_id: bytes
     service: str
     agent: str | None

@@ -9,7 +9,7 @@ from spangauge.traces.assemble.held import Held
 from spangauge.traces.assemble.rebuilding import Rebuilder
 from spangauge.traces.assemble.recorder import Recorder
 from spangauge.traces.assemble.trace import OpenTrace
-from spangauge.traces.dialects.base import Rebuilt
+from spangauge.traces.dialects.base import Rebuilt, Role
 
 
 class Crash(NamedTuple):
@@ -20,6 +20,10 @@ class Crash(NamedTuple):
     """Until it has been silent for this long, its agent may only be slow."""
     is_doubtful: bool
     """It may be part of a closed run instead."""
+
+    @property
+    def awaits(self) -> list[bytes]:
+        return sorted({tree.awaits for tree in self.trees})
 
 
 class Crashes:
@@ -40,19 +44,22 @@ class Crashes:
 
     def close(self, trace: OpenTrace, crash: Crash) -> None:
         trees, members, rebuilt, _, is_doubtful = crash
-        first, awaits = trees[0].top, sorted({tree.awaits for tree in trees})
+        first, awaits = trees[0].top, crash.awaits
         serves_a_caller = rebuilt.run.steps is None and trace.is_under_a_run(first)
         if rebuilt.shows_agent and not (serves_a_caller or is_doubtful):
             self._recorder.close(trace, rebuilt.run, first, members, awaits)
         elif not serves_a_caller:
-            self._recorder.keep_for_parent(trace, members, awaits)
+            self._recorder.keep_for_parent(trace, members, awaits, is_open_ended=not is_doubtful)
 
     def _grouped(self, trace: OpenTrace, orphans: list[Tree]) -> list[tuple[list[Tree], bool]]:
         """Each group with whether it is doubtful."""
         by_parent: dict[bytes, list[Tree]] = {}
         final = final_crashes(trace)
+        requests = {each.parent_id for each in trace.latest_closings() if each.complete and not each.run_id}
+        if not self._recorder.saver:  # a run is then final even if its parent is missing
+            requests.clear()
         for tree in sorted(orphans, key=lambda tree: (tree.top.start_ns, tree.top.span_id)):
-            if any(each.goes_on_in(tree.top) for each in final):
+            if any(each.goes_on_in(tree.top) for each in final) or _is_beside_a_run(tree, requests):
                 self._recorder.drop_tree(trace, tree)
             else:
                 by_parent.setdefault(tree.top.parent_id, []).append(tree)
@@ -68,6 +75,11 @@ class Crashes:
                     self._recorder.drop_tree(trace, tree)
         sure = [(trees, False) for each in by_service.values() for trees in self._callers.grouped(each)]
         return sure + doubtful
+
+
+def _is_beside_a_run(tree: Tree, requests: set[bytes]) -> bool:
+    """Calls right under the span above a final run have no agent span that could be missing."""
+    return tree.awaits in requests and all(held.role <= Role.STEP for held in tree.members)
 
 
 def final_crashes(trace: OpenTrace) -> list[Closing]:

@@ -39,9 +39,9 @@ def why_runless(trace: OpenTrace, orphans: list[Tree]) -> tuple[str, Runless]:
         return service_of(orphan.top), "missing_parent"
     plain = [held.span for held in trace.spans.values() if not held.role]
     step = next((held.span for held in trace.spans.values() if held.role), None)
-    if step is None or any(map(looks_like_a_model_call, plain)):
+    if any(map(looks_like_a_model_call, plain)) or not (step or trace.has_unfinished_turn):
         return why_no_step(plain)
-    return service_of(step), "unfinished_turn" if trace.has_unfinished_turn else "no_conversation"
+    return service_of(step or plain[0]), "unfinished_turn" if trace.has_unfinished_turn else "no_conversation"
 
 
 def why_no_step(plain: list[Span]) -> tuple[str, Runless]:

@@ -57,8 +57,9 @@ class Sleepers:
     def _index(self, run: Provisional) -> None:
         for span_id in run.kept.awaits:
             self._below.setdefault(span_id, []).append(run.part_id)
+        beside = run.kept.awaits if run.kept.is_open_ended else ()
         # The closing of a run without a root lists its missing parents too.
-        for span_id in run.closing.span_ids() if run.closing else ():
+        for span_id in run.closing.span_ids() if run.closing else beside:
             self._around.setdefault(span_id, []).append(run.part_id)
         if run.closing and not run.closing.complete:
             self._unended.append((run.part_id, run.closing))
@@ -76,8 +77,9 @@ class Sleepers:
         span = held.span
         parts = self._below.pop(span.span_id, [])
         if not held.role and (not span.parent_id or span.parent_is_remote):
-            # A batch job's or a request's span, with nothing above it, changes no whole run.
-            for part_id in parts:
+            # A batch job's or a request's span, with nothing above it, changes no run with a root of its own.
+            rootless = set(self._around.get(span.span_id, ()))
+            for part_id in [each for each in parts if each not in rootless]:
                 if (run := self._asleep.get(part_id)) and run.closing and run.closing.complete:
                     self.settled.append(self._asleep.pop(part_id).part_id)
         return self._rouse(parts)

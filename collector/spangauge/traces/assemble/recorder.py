@@ -34,9 +34,18 @@ class Recorder:
         return self.saver.as_stored(session_id) if self.saver else session_id
 
     def close(
-        self, trace: OpenTrace, run: Run, first: Span, members: list[Held], awaits: list[bytes] | None = None
+        self,
+        trace: OpenTrace,
+        run: Run,
+        first: Span,
+        members: list[Held],
+        awaits: list[bytes] | None = None,
+        is_open_ended: bool = False,
     ) -> None:
-        """`awaits` makes the run provisional. It holds the missing spans above the run, if any."""
+        """`awaits` makes the run provisional. It holds the missing spans above the run, if any.
+
+        An open-ended run has no root of its own, so what else comes below those spans may belong to it.
+        """
         cut = len([held for held in members if WAS_CUT in held.span.attributes])
         if trace.logs:
             cut += sum(WAS_CUT in record.attributes for record in trace.logs_of(members))
@@ -50,6 +59,8 @@ class Recorder:
         span_ids = [held.span.span_id for held in members]
         if not run.complete:
             span_ids += sorted({held.span.parent_id for held in members} - trace.spans.keys())
+        elif is_open_ended and awaits:
+            span_ids += awaits
         closing = Closing(
             trace_id=trace.id,
             packed_span_ids=b"".join(span_ids),
@@ -102,7 +113,9 @@ class Recorder:
             names = {"", *(each.agent or "" for each in (closing, *replaced))}
             self.result.silences.update(self.silences.learn([(closing.service, n) for n in names], arrivals))
 
-    def keep_for_parent(self, trace: OpenTrace, members: list[Held], awaits: list[bytes]) -> None:
+    def keep_for_parent(
+        self, trace: OpenTrace, members: list[Held], awaits: list[bytes], is_open_ended: bool = False
+    ) -> None:
         """Steps that make no run alone. The span above them may yet come."""
         # What was stored of them before stays provisional.
         stored = [each.closing for each in self._take_earlier(trace, members) if each.closing]
@@ -110,7 +123,7 @@ class Recorder:
             trace.remember(closing, closing.span_ids())
             self._keep(trace, closing, members, awaits)
         if not stored:
-            self._keep(trace, None, members, awaits)
+            self._keep(trace, None, members, awaits, is_open_ended)
 
     def drop_late(self, trace: OpenTrace, members: list[Held]) -> None:
         if members:
@@ -136,12 +149,21 @@ class Recorder:
         return earlier
 
     def _keep(
-        self, trace: OpenTrace, closing: Closing | None, members: list[Held], awaits: list[bytes]
+        self,
+        trace: OpenTrace,
+        closing: Closing | None,
+        members: list[Held],
+        awaits: list[bytes],
+        is_open_ended: bool = False,
     ) -> None:
         if self.saver:
             run_id, revision = (closing.run_id, closing.revision) if closing else ("", 0)
             missing = list(filter(None, awaits))
-            kept = Kept(run_id, revision, missing, members[0].span.span_id, len(trace.logs_of(members)))
+            # Its next form is sure to have its steps, but need not have its plain spans.
+            member = next((held for held in members if held.role), members[0])
+            kept = Kept(
+                run_id, revision, missing, member.span.span_id, len(trace.logs_of(members)), is_open_ended
+            )
             part = self.saver.keep(trace, kept, members, self.now)
             self.result.parts[part.id] = part
             trace.keep(Provisional(part.id, kept, closing))
@@ -152,5 +174,6 @@ def _is_unchanged(earlier: Provisional, closing: Closing, logs: int) -> bool:
     return (
         stored is not None
         and (stored.run_id, stored.complete, earlier.kept.logs) == (closing.run_id, closing.complete, logs)
+        and stored.parent_id == closing.parent_id
         and set(stored.span_ids()) == set(closing.span_ids())
     )

@@ -29,6 +29,8 @@ class Kept(msgspec.Struct, array_like=True, gc=False):
     member: bytes
     """The id of one of them."""
     logs: int
+    is_open_ended: bool = False
+    """They make no run yet, and may with the next span that comes beside them."""
 
 
 class Part(NamedTuple):

@@ -68,3 +68,5 @@ class Rebuilt(msgspec.Struct, gc=False):
     """False for look-alikes: a chain that called no model or tool, or a lone model call without a root."""
     is_unfinished: bool = False
     """The turn goes on in another trace."""
+    has_ended: bool = False
+    """Without an agent span: the last step is a model call that failed or asked for no tool."""

@@ -26,6 +26,7 @@ from spangauge.traces.dialects.pauses import (
 from spangauge.traces.dialects.placed import Placed
 from spangauge.traces.dialects.plain_apps import (
     earlier_exchanges,
+    has_ended,
     is_our_judge,
     is_unfinished,
     name_after_service,
@@ -182,6 +183,7 @@ class _Draft:
             run.steps = (run.steps or 0) + len(self.earlier)
             if self.earlier:
                 run.usage_partial, run.cost_usd = True, None
+            rebuilt.has_ended = has_ended(run, self.own)
             rebuilt.is_unfinished = is_unfinished(run, self.own)
             rebuilt.shows_agent = bool(self.own) and not (rebuilt.is_unfinished or is_our_judge(run))
         else:
