@@ -258,8 +258,13 @@ def test_a_slow_run_that_then_passes_a_limit_still_replaces_its_crash(monkeypatc
     assert [(run.status, run.output, bool(run.limit)) for run in bench.runs] == [("ok", "Done.", True)]
 
 
-def test_a_run_past_a_limit_is_marked_also_without_its_root(monkeypatch):
+@pytest.mark.parametrize("every_s", [1, 60])
+@pytest.mark.parametrize("restarts", [False, True])
+def test_a_run_past_a_limit_is_marked_also_without_its_root(monkeypatch, every_s, restarts):
     monkeypatch.setattr("spangauge.traces.assemble.limits.MAX_SPANS", 40)
     bench = Bench()
-    bench.at(0, [tool(10 + at, 1, start=at, end=at + 0.5) for at in range(100)])
-    assert [(run.status, bool(run.limit)) for run in bench.at(300)] == [("incomplete", True)]
+    bench.at(0, [tool(10 + at, 1, start=at * every_s, end=at * every_s + 0.5) for at in range(100)])
+    bench.at(10)
+    [run] = (bench.restarted(10) if restarts else bench).at(310)
+    assert (run.status, Completion()(run=run).reason) == ("incomplete", "limit")
+    assert run.started_at == runs_in([tool(10, 1)])[0].started_at

@@ -2,6 +2,7 @@
 
 from operator import attrgetter
 
+from spangauge.traces.assemble.forest import forest_of
 from spangauge.traces.assemble.held import Held
 from spangauge.traces.assemble.trace import OpenTrace
 from spangauge.traces.otlp.records import Span
@@ -14,7 +15,7 @@ WAS_CUT = "spangauge.was_cut"
 """The attribute of a span or log record that lost values on its way to the inbox."""
 _SHARE_LEFT = 0.75
 _FEW_SPANS = 256
-_SIZE = attrgetter("size")
+_SIZE, _START = attrgetter("size"), attrgetter("start_ns")
 
 
 def is_over(trace: OpenTrace, share: float = 1.0) -> bool:
@@ -33,8 +34,8 @@ def allows(spans: int, size: int) -> bool:
 def shed(trace: OpenTrace) -> int:
     """Makes room, and returns how many of the spans that went were an agent's.
 
-    Plain spans with nothing below them go first, and cost nothing. Then the oldest go, so that the answer and
-    the root are the last.
+    Plain spans with nothing below them go first, and cost nothing. Then the oldest go, so that a run's first
+    step, its answer and its root are the last.
     """
     if trace.removed:
         trace.recount()
@@ -42,6 +43,8 @@ def shed(trace: OpenTrace) -> int:
         return 0
     trace.remove(_plain_leaves(trace))
     lost, by_age = 0, sorted(trace.spans.values(), key=lambda held: held.span.end_ns)
+    openings = _openings(trace)
+    by_age[:-2] = sorted(by_age[:-2], key=lambda held: held.span.span_id in openings)
     # In this order, a text counts for the last of its spans to go, so each one frees just its own size.
     trace.recount(by_age)
     # By these spans a run finds the provisional ones that it replaces.
@@ -74,6 +77,15 @@ def trim(trace: OpenTrace, idle_since: float) -> None:
     # Counting takes time for each span that stays, so it waits until as many have gone.
     if trace.removed and trace.removed >= len(trace.spans) - _FEW_SPANS:
         trace.recount()
+
+
+def _openings(trace: OpenTrace) -> set[bytes]:
+    """The first step under each missing span, and its ancestors. They show when a run with no root began."""
+    forest, first = forest_of(trace), dict[bytes, Span]()
+    for tree in (*forest.runs, *forest.orphans, *forest.plain):
+        steps = [held.span for held in tree.members if held.role]
+        first[tree.awaits] = min([first.get(tree.awaits, steps[0]), *steps], key=_START)
+    return {each.span_id for step in first.values() for each in (step, *(a.span for a in trace.above(step)))}
 
 
 def _plain_leaves(trace: OpenTrace) -> list[Held]:
