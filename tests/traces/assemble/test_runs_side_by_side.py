@@ -1,12 +1,13 @@
 """Runs that go on at once under one span, some slow and some crashed, arrive as an exporter sends them."""
 
+import json
 import random
 from collections import defaultdict
 from itertools import count
 
 import pytest
 
-from tests.support.spans import EPOCH_NS, agent, model, span, tool
+from tests.support.spans import EPOCH_NS, agent, model, span, tool, whole_run
 from tests.traces.assemble.bench import Bench
 
 JOB, TICK_S = 1, 5
@@ -83,3 +84,41 @@ def test_every_run_that_ends_is_whole_and_a_crash_is_noticed(seed):
     assert bool(crashes) <= bool(job.crashed)
     if job.names_sessions:
         assert sorted(crashes) == sorted(job.crashed)
+
+
+def lose_the_job(job):
+    job.spans.pop()
+
+
+def end_parents_early(job):
+    for each in job.spans:
+        if not each.attributes.get("gen_ai.operation.name"):
+            each.end_ns = each.start_ns + 1
+
+
+@pytest.mark.parametrize("untidy", [lose_the_job, end_parents_early])
+@pytest.mark.parametrize("seed", [14, 52, 58, 70, 134, 206])
+def test_a_crash_takes_in_no_whole_run_beside_it(untidy, seed):
+    untidy(job := Job(seed))
+    runs = job.play().runs
+    assert {run.id: run.steps for run in runs if run.complete and run.agent == "boss"} == job.whole
+
+
+@pytest.mark.parametrize(
+    ("asked", "later", "is_inner"),
+    [
+        (1, [], True),
+        (2, [tool(3, 1, start=2, end=3)], True),
+        (1, [tool(3, 1, start=2, end=3)], False),
+        (1, [model(4, 1, calls="lookup", start=20, end=21)], False),
+    ],
+    ids=["in its call", "in its second call", "its call ended", "it went on"],
+)
+def test_a_whole_run_is_a_crashs_inner_agent_only_inside_a_call_that_never_ended(asked, later, is_inner):
+    asks = model(2, 1, calls="lookup", start=1, end=2)
+    [reply] = json.loads(asks.attributes["gen_ai.output.messages"])
+    asks.attributes["gen_ai.output.messages"] = json.dumps([reply | {"parts": reply["parts"] * asked}])
+    bench = Bench()
+    bench.at(25, [asks, *later, *whole_run(10, 9, at=4, name="inner")])
+    bench.at(1000)
+    assert [run.status for run in bench.runs] == ["incomplete"] + ["ok"] * (not is_inner)

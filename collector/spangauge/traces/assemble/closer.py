@@ -6,9 +6,10 @@ from operator import attrgetter
 
 from spangauge.traces.assemble.bystanders import lacks_a_parent
 from spangauge.traces.assemble.callers import Callers
-from spangauge.traces.assemble.closing import STEP_GAP_NS, Closing, service_of
+from spangauge.traces.assemble.closing import Closing
 from spangauge.traces.assemble.crashes import Crash, Crashes, final_crashes
 from spangauge.traces.assemble.forest import Forest, Tree, forest_of
+from spangauge.traces.assemble.inner_agents import InnerAgents
 from spangauge.traces.assemble.left_behind import heard_at, left_behind
 from spangauge.traces.assemble.look_alikes import is_gateway, why_runless
 from spangauge.traces.assemble.lost_requests import LostRequests
@@ -73,10 +74,10 @@ class Closer:
     def _review(self, trace: OpenTrace) -> float:
         forest = forest_of(trace)
         self._recorder.drop_late(trace, forest.late)
-        due_at = math.inf
+        due_at, inner = math.inf, InnerAgents(trace, forest.orphans, self._callers)
         for tree in forest.runs:
             if not tree.is_taken:
-                due_at = min(due_at, self._review_run(trace, tree, forest))
+                due_at = min(due_at, self._review_run(trace, tree, forest, inner))
         if forest.plain and self._rebuilder.options.reads_plain_apps and due_at == math.inf:
             due_at = min(self._review_plain_app(trace, tree) for tree in forest.plain)
         if trace.closings and forest.orphans and not self._hurries:
@@ -111,12 +112,12 @@ class Closer:
     def _silent_for(self, trace: OpenTrace, wait: float) -> float:
         return max(trace.last_received_at(), self._recorder.listening_since) + wait
 
-    def _review_run(self, trace: OpenTrace, tree: Tree, forest: Forest) -> float:
+    def _review_run(self, trace: OpenTrace, tree: Tree, forest: Forest, inner: InnerAgents) -> float:
         root, arrived_at = tree.top, tree.members[0].received_at
         if trace.unended and any(closing.lacked(root) for closing in final_crashes(trace)):
             self._recorder.drop_tree(trace, tree)
             return math.inf
-        if tree.awaits and any(self._leads_to(trace, orphan, tree) for orphan in forest.orphans):
+        if tree.awaits and inner.include(tree):
             # An agent was already at work here, so this is its inner agent.
             forest.orphans.append(tree)
             return math.inf
@@ -160,17 +161,6 @@ class Closer:
             tree.is_taken = True
             self._recorder.close(trace, rebuilt.run, root, members, [tree.awaits] if timed_out else None)
         return math.inf
-
-    def _leads_to(self, trace: OpenTrace, orphan: Tree, run: Tree) -> bool:
-        top, root = orphan.top, run.top
-        return (
-            top.start_ns < root.start_ns <= top.end_ns + STEP_GAP_NS
-            and top.parent_id != root.parent_id
-            and not orphan.is_taken
-            and service_of(top) == service_of(root)
-            and (service_of(root), run.awaits) not in trace.runs_under
-            and not self._callers.is_beside(orphan, run)
-        )
 
     def _review_plain_app(self, trace: OpenTrace, tree: Tree) -> float:
         """Model calls with no agent span are runs, unless they only serve an agent's run."""

@@ -11,4 +11,4 @@ from spangauge.traces.dialects.genai import SESSION_ID, TOOL_DEFINITIONS
 from spangauge.traces.dialects.plain_apps import stated_session, turn_starts
 from spangauge.traces.dialects.plain_spans import owner_of, plumbing_sieve, reduce_plain
 from spangauge.traces.dialects.reader import is_model_log, is_plain, role_of
-from spangauge.traces.dialects.unread import is_model_call, looks_like_a_model_call
+from spangauge.traces.dialects.unread import calls_asked_for, is_model_call, looks_like_a_model_call

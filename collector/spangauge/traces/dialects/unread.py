@@ -21,6 +21,14 @@ def is_model_call(span: Span) -> bool:
     return step is not None and step.kind == "model"
 
 
+def calls_asked_for(span: Span) -> int | None:
+    """How many tool calls a model call's reply shows. None for any other span."""
+    step = read_step(span)
+    if step is None or step.kind != "model":
+        return None
+    return len(step.reply.requests) if step.reply else 0
+
+
 def looks_like_a_model_call(span: Span) -> bool:
     """For a span that no convention could read."""
     attributes = span.attributes
