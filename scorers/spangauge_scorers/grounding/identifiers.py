@@ -14,7 +14,7 @@ import msgspec
 
 from spangauge_scorers.core.showing import clip
 from spangauge_scorers.leaks.placeholders import CREDENTIAL, EMAIL, MARK, PLACEHOLDER, VALUE, kind_of
-from spangauge_scorers.leaks.secrets import without_leaks
+from spangauge_scorers.leaks.secrets import CARD, without_leaks
 
 
 class Mention(msgspec.Struct, frozen=True, gc=False):
@@ -161,7 +161,7 @@ def _placeholders(text: str) -> Iterator[tuple[int, Mention]]:
     for found in PLACEHOLDER.finditer(text):
         if found.start() in link_ends:
             yield found.start(), Mention(found[0], "link")
-        elif (kind := kind_of(found)) not in (VALUE, CREDENTIAL):
+        elif (kind := kind_of(found)) not in (VALUE, CREDENTIAL, CARD):  # a bare number is none either
             yield found.start(), Mention(found[0], "e-mail address" if kind == EMAIL else "identifier")
 
 

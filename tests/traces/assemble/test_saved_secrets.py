@@ -6,12 +6,14 @@ import random
 from itertools import pairwise
 
 import pytest
+from msgspec.structs import replace
 
 from spangauge.config.privacy import PrivacySettings
 from spangauge.scoring.privacy import Privacy
+from spangauge.scoring.privacy.hidden_sources import GAP
 from spangauge.scoring.privacy.seals import Sealer, searched_form
 from spangauge.traces.assemble import runs_in
-from spangauge_scorers import DataLeak
+from spangauge_scorers import AnswerGrounding, ArgumentGrounding, DataLeak
 from tests.scoring.privacy.secret_forms import DATA, KEY, PASSWORD, TEXTS
 from tests.support.corpus import cases
 from tests.support.spans import tool_loop
@@ -49,8 +51,11 @@ def assert_as_at_once(spans, between=restart, redactor=REDACTOR, hidden=None):
     bench.at(time, spans[-1:])
     bench.at(time + 100)
     [run] = bench.runs
-    assert redactor.run(run) == redactor.run(whole)
+    assert run.context_gap in (whole.context_gap, GAP)
+    assert redactor.run(replace(run, context_gap=whole.context_gap)) == redactor.run(whole)
     assert DataLeak()(run=run).outcome == DataLeak()(run=whole).outcome
+    for check in (AnswerGrounding(), ArgumentGrounding()):
+        assert check(run=run).outcome != "fail" or check(run=whole).outcome == "fail"
     return redactor.run(run)
 
 
@@ -80,6 +85,35 @@ def test_a_saved_answer_leaks_exactly_if_it_would_have_at_once():
     answers = [text for text, _ in TEXTS[1::2]] + ["Use ghp_" + "x" * 36, f"password: {KEY}"]
     stored = [assert_as_at_once(tool_loop([], answer=answer)) for answer in answers]
     assert {DataLeak()(run=run).outcome for run in stored} == {"pass", "fail"}
+
+
+@pytest.mark.parametrize(
+    ("result", "answer", "at_once", "read_back"),
+    [
+        ({"n": 1}, "Try 4242 4242 4242 4242.", "pass", "pass"),
+        ({"n": 1}, "Use ghp_R8x2Lq9Zt4Vn7Bc1Km5Wd3Hs6Jf0Py8Ga2Eu", "fail", "fail"),
+        ({"token": KEY}, f"Use {KEY}", "pass", "pass"),
+        ({"token": KEY}, "See ORD-48213.", "fail", "fail"),
+        ({"n": 1}, f"Set token={KEY}", "fail", "fail"),
+        ({"n": 1}, "Try redis://:Winter*2024x@cache", "pass", "skipped"),
+        ({"note": "ab12-cd34-ef56"}, "Set api_key=AB12CD34EF56", "pass", "skipped"),
+        ({"command": f"curl -b 'sid={KEY}' x"}, f"It is {KEY}", "pass", "skipped"),
+    ],
+)
+def test_grounding_skips_only_what_a_hidden_value_might_explain(result, answer, at_once, read_back):
+    spans = tool_loop([result], answer=answer)
+    runs = runs_in(list(map(copy.copy, spans)))[0], assert_as_at_once(spans)
+    assert [AnswerGrounding()(run=run).outcome for run in runs] == [at_once, read_back]
+
+
+def test_a_card_that_the_agent_only_tidied_is_not_invented():
+    spans = tool_loop([{"note": "4242.4242.4242.4242"}, {"n": 1}])
+    for key in ("gen_ai.tool.call.arguments", "gen_ai.output.messages"):
+        for each in (each for each in spans[2:4] if key in each.attributes):
+            each.attributes[key] = each.attributes[key].replace("{}", '{"card_id": "4242424242424242"}')
+    run = assert_as_at_once(spans)
+    assert ArgumentGrounding()(run=replace(run, context_gap=None)).outcome == "fail"
+    assert ArgumentGrounding()(run=run).outcome == "skipped"
 
 
 @pytest.mark.parametrize("shape", [list, without_history])

@@ -4,6 +4,7 @@ import re
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Container, Iterable
+from functools import partial
 from operator import attrgetter
 from typing import Any
 
@@ -11,6 +12,7 @@ from msgspec.structs import replace
 
 from spangauge.config.privacy import PrivacySettings
 from spangauge.scoring.privacy.content import Rewriter
+from spangauge.scoring.privacy.hidden_sources import has_parts, with_gap_if_unsure
 from spangauge.scoring.privacy.labelled import Span
 from spangauge.scoring.privacy.prefilter import may_hold_secret
 from spangauge.scoring.privacy.redactor import Finds, Redactor, as_answer, found_values, spans_in
@@ -18,11 +20,13 @@ from spangauge.scoring.privacy.repeats import KnownValues, goes_everywhere, spel
 from spangauge.scoring.privacy.seals import Sealer, searched_form
 from spangauge.traces.assemble.redaction import NewValues, Redacted, Seals
 from spangauge_scorers import Run
-from spangauge_scorers.leaks.placeholders import MARK, PLACEHOLDER, digest_of
+from spangauge_scorers.leaks.placeholders import CREDENTIAL, MARK, PLACEHOLDER, digest_of
 from spangauge_scorers.leaks.secrets import Leak, find_leaks
 
 _TWO_KINDS = re.compile(rf"{MARK}([A-Za-z_-]+)--([A-Za-z_-]+)(:[a-p]{{12}}>)")
 """A placeholder's kind in the answer, and its kind elsewhere. Spans do not yet tell which text is which."""
+_HIDES_PARTS = "parts"
+"""Stands among the seals' digests, with no seal, once a hidden value had identifiers in it."""
 
 
 class PiecewiseRedactor(Redactor):
@@ -77,12 +81,15 @@ class PiecewiseRedactor(Redactor):
             value = Rewriter(redact, self._is_private, may_change, is_raw=True)(value)
             text = searched_form(value)
         held = {digest: sealed[digest] | seals.get(digest, set()) for digest in _digests(text)}
+        if _HIDES_PARTS in seals or any(has_parts(kind, each) for kind, each, _ in private):
+            held[_HIDES_PARTS] = set()
         return Redacted(value, held, _new_values(new) if new else None)
 
-    def finished(self, run: Run) -> Run:
+    def finished(self, run: Run, seals: Seals) -> Run:
         settle = Rewriter(lambda text, _: _TWO_KINDS.sub(rf"{MARK}\2\3", text), lambda _: False)
         output = run.output and _TWO_KINDS.sub(rf"{MARK}\1\3", run.output)
-        return self.run(replace(settle(run), output=output))
+        run = self.run(replace(settle(run), output=output))
+        return with_gap_if_unsure(run, _HIDES_PARTS in seals, partial(self._digest, CREDENTIAL))
 
     def _digest(self, kind: str, value: str) -> str:
         return digest_of(self.placeholder(kind, value)) or ""

@@ -33,8 +33,8 @@ class Redaction(Protocol):
         `names` are those of agents, tools and steps. A private argument's name does not hide them.
         """
 
-    def finished(self, run: Run) -> Run:
-        """Takes a run that was rebuilt from redacted pieces, and gives it as it is stored."""
+    def finished(self, run: Run, seals: Seals) -> Run:
+        """Takes a run that was rebuilt from redacted pieces and their seals, and gives it as it is stored."""
 
 
 class NoRedaction:
@@ -44,7 +44,7 @@ class NoRedaction:
     def pieces(self, value: list[Any], seals: Seals, also: Iterable[str], names: Container[str]) -> Redacted:
         return Redacted(value, {})
 
-    def finished(self, run: Run) -> Run:
+    def finished(self, run: Run, seals: Seals) -> Run:
         return run
 
 

@@ -88,7 +88,7 @@ class Saver:
         for record in records:
             pieces.fold(record)
         rebuilt = rebuild(replace(given, root=given.root and spans[0], spans=spans, logs=logs), options)
-        rebuilt.run = self._packer.redaction.finished(rebuilt.run)
+        rebuilt.run = self._packer.redaction.finished(rebuilt.run, copies.seals)
         return rebuilt
 
     def discard(self, trace: OpenTrace, result: Assembled) -> None:

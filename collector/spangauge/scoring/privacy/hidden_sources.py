@@ -1,0 +1,54 @@
+"""Keeps redaction from failing a run that was read back, and so is scored without its secrets.
+
+Equal values have equal placeholders. But a placeholder does not show that its value was written differently
+elsewhere, that it was no identifier at all, or that an identifier was a part of it.
+"""
+
+import re
+from collections.abc import Callable
+
+from msgspec.structs import replace
+
+from spangauge.scoring.privacy.content import Rewriter, as_json
+from spangauge_scorers import AnswerGrounding, ArgumentGrounding, Run
+from spangauge_scorers.grounding.identifiers import mentions_in, plain_text
+from spangauge_scorers.leaks.placeholders import CREDENTIAL, MARK, PLACEHOLDER, digest_of, kind_of
+from spangauge_scorers.leaks.secrets import CARD
+
+GAP = "the run was saved with its secrets redacted"
+_FREE_IN_FORM = frozenset([CARD, "password", "password in a URL", "private key"])
+"""Other kinds tell whether their value was an identifier."""
+_CODE = re.compile(r"(?<![\w-])(?=[\w-]{6})[A-Za-z_-]*+\d[\w-]*+", re.ASCII)
+_LONGEST_WITH_PARTS = 4096
+_CHECKS = (AnswerGrounding(), ArgumentGrounding())
+
+
+def has_parts(kind: str, value: str) -> bool:
+    """Whether an agent could copy an identifier out of a secret, such as a cookie or a connection string."""
+    return kind == CREDENTIAL and any(each.text != value for each in mentions_in(value[:_LONGEST_WITH_PARTS]))
+
+
+def with_gap_if_unsure(run: Run, hides_parts: bool, digest: Callable[[str], str]) -> Run:
+    """Grounding then skips the run, if it would fail it for what the secrets might have explained."""
+    if run.context_gap or MARK not in (text := as_json(run) or ""):
+        return run
+    if not (failing := [each for each in _CHECKS if _fails(each, run)]):
+        return run
+    tidied = {digest(each) for code in set(_CODE.findall(plain_text(text))) for each in _tidied(code)}
+
+    def blank_if_unsure(found: re.Match[str]) -> str:
+        return "" if kind_of(found) in _FREE_IN_FORM or digest_of(found[0]) in tidied else found[0]
+
+    without = Rewriter(lambda text, _: PLACEHOLDER.sub(blank_if_unsure, text), lambda _: False)(run)
+    is_sure = not hides_parts and all(_fails(each, without) for each in failing)
+    return run if is_sure else replace(run, context_gap=GAP)
+
+
+def _fails(check: AnswerGrounding | ArgumentGrounding, run: Run) -> bool:
+    return check.feedback_for(run).outcome == "fail"
+
+
+def _tidied(code: str) -> set[str]:
+    """How an agent may write a code that it was given."""
+    forms = (code, code.replace("-", "").replace("_", ""))
+    return {each for form in forms for each in (form, form.upper(), form.lower())} - {code}
