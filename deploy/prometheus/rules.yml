@@ -227,7 +227,7 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: A run passed a limit of spangauge's own, so part of it was dropped or not scored
+          summary: A run met a limit or an outage of spangauge's own, so part of it was dropped or not scored
           runbook: docs/reference/alerts.md#spangaugerunlimitreached
 
       - alert: SpangaugeLabelCapReached

@@ -57,7 +57,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning}
             exp_annotations:
-              summary: A run passed a limit of spangauge's own, so part of it was dropped or not scored
+              summary: A run met a limit or an outage of spangauge's own, so part of it was dropped or not scored
               runbook: docs/reference/alerts.md#spangaugerunlimitreached
       - {eval_time: 40m, alertname: SpangaugeRunLimitReached, exp_alerts: []}
 
@@ -73,7 +73,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning}
             exp_annotations:
-              summary: A run passed a limit of spangauge's own, so part of it was dropped or not scored
+              summary: A run met a limit or an outage of spangauge's own, so part of it was dropped or not scored
               runbook: docs/reference/alerts.md#spangaugerunlimitreached
       - {eval_time: 40m, alertname: SpangaugeRunLimitReached, exp_alerts: []}
 

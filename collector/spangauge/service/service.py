@@ -199,7 +199,8 @@ class Service:
         part = WorkerPart(self._process, database)
         if inbox:
             name = inbox_name(self.settings.data_dir) if database.is_shared else ANY_INBOX
-            self._worker = part.worker_for(inbox, name, inbox.lead_s)
+            self._worker = worker = part.worker_for(inbox, name, inbox.lead_s)
+            worker.outages = inbox.take_outages
         else:
             from spangauge.worker.partitions import PartitionedWorker
 

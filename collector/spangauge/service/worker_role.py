@@ -10,7 +10,7 @@ from spangauge.scoring import ScoreListener, ScoringPlan
 from spangauge.scoring.current import InForce
 from spangauge.scoring.privacy import Privacy
 from spangauge.service.process import Process
-from spangauge.store import Database, redaction_key
+from spangauge.store import Database, StoreWatch, redaction_key
 from spangauge.store.cleanup import ReplayMark
 from spangauge.store.jobs import JobQueue
 from spangauge.store.runs import OpenTraces, RunlessServices, TextIndexer
@@ -69,7 +69,9 @@ class WorkerPart:
 
     def worker_for_partition(self, inbox: InboxReader, name: str) -> Worker:
         """A change of owner is no outage, or crashes would go unnoticed while workers come and go."""
-        return self.worker_for(inbox, name, listening_since=self._mark.take_over(service_time()))
+        worker = self.worker_for(inbox, name, listening_since=self._mark.take_over(service_time()))
+        worker.assembler.outages.unwatched = self._mark.unwatched
+        return worker
 
     def worker_for(
         self,
@@ -102,6 +104,7 @@ class WorkerPart:
 
         process.stack.callback(worker.drain)
         if self._database.is_shared:
+            process.run(Loop("store check", StoreWatch(self._database).step, MARK_PAUSE_S))
             note = self._mark.note
             process.run(Loop("replay mark", lambda: note(worker.replay_from, service_time()), MARK_PAUSE_S))
         process.run(Loop("worker", process.current.followed_by(worker.step, adopt), WORKER_PAUSE_S))

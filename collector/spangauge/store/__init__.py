@@ -17,6 +17,7 @@ from spangauge.store.db.keys import redaction_key
 from spangauge.store.db.leadership import Deposed, Leadership
 from spangauge.store.db.schema import REVISION
 from spangauge.store.db.sqlite import SqliteDatabase
+from spangauge.store.db.watch import StoreWatch
 from spangauge.store.opening.copying import copy_store
 from spangauge.store.opening.migrating import check_file_revision
 from spangauge.store.opening.opening import STORE_FILE, embedded_store, open_database, open_store

@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 
 from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
@@ -55,10 +56,7 @@ class PartitionedWorker(Collector):
         self._consumer.fetch(GATHER_S, STALLED_BYTES if self._is_stalled else GATHER_BYTES)
         self._is_stalled = True
         self._follow_assignment()
-        for number, reader in self._consumer.readers.items():
-            worker = self._workers[reader]
-            for began_at, ended_at in self._consumer.watermarks.outages(number):
-                worker.assembler.excuse(began_at, ended_at)
+        for worker in self._workers.values():
             worker.step()
             make_room(self._workers.values())
         self._is_stalled = False
@@ -103,6 +101,7 @@ class PartitionedWorker(Collector):
         for number, reader in self._consumer.readers.items():
             if reader not in self._workers:
                 worker = self._make_worker(reader, f"partition {number}")
+                worker.outages = partial(self._consumer.watermarks.outages, number)
                 if self._plan:
                     worker.adopt(self._plan)
                 self._workers[reader] = worker

@@ -62,6 +62,7 @@ class Pipeline:
     def _assemble(self, arrivals: list[Arrival], clock: float) -> list[ClosedRun]:
         self._unassembled = arrivals, clock  # the assembler asks the store which traces it has seen
         self.take_events(arrivals)
+        self.assembler.outages.watch((each.received_at for each in arrivals), clock)
         assembled = self.assembler.feed(arrivals, clock)
         self._unassembled = None
         self.outbox.note(assembled)

@@ -1,7 +1,7 @@
 """Feeds the pipeline from the inbox, and releases what the pipeline no longer needs."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterable
 
 from spangauge.base.process.baton import Baton
 from spangauge.ingest.inbox.base import InboxReader
@@ -27,6 +27,8 @@ class Worker:
         self.pipeline = pipeline
         self._process = baton.around(pipeline.process)
         self.assembler = pipeline.assembler
+        self.outages: Callable[[], Iterable[tuple[float, float]]] = tuple
+        """The start and end of each time in which senders could not reach the inbox."""
         self._clock = -math.inf
         self._next_position = 0
         self._released_at = -math.inf
@@ -73,6 +75,8 @@ class Worker:
         entries, self._clock = self._inbox.read(timeout_s)
         if entries:
             self._next_position = entries[-1].position + 1
+        for outage in self.outages():
+            self.assembler.excuse(*outage)
         self._process(entries, self._clock)
         return sum(len(entry.payload) for entry in entries)
 

@@ -293,6 +293,7 @@ def test_a_broker_outage_is_refused_for_a_retry_and_times_nothing_out(group):
             assert unanswered.exception().reason == "broker_error"
             assert writer.append("traces", roots.SerializeToString()).exception(0).reason == "broker_error"
             assert group.kafka.brokers in writer.fault
+            assert "security.protocol" not in writer.fault + member.fault
             assert member.metric("inbox_depth") is None
         finally:
             group.kafka.start()

@@ -183,3 +183,26 @@ def test_requests_come_back_the_same_from_memory_and_from_the_file(tmp_path, mon
         assert [each.payload for each in read] == sent
         assert 3 < sum(each.payload is payload for each, payload in zip(read, sent, strict=True)) < 12
         assert not any(inbox._fresh.get(each.position) for each in read)
+
+
+def test_a_downtime_and_a_standstill_are_outages(opened, clock):
+    with opened() as inbox:
+        put(inbox, b"one")
+        assert inbox.take_outages() == []
+    clock.now = 1200.0
+    with opened() as inbox:
+        assert inbox.take_outages() == [(1000, 1200)]
+        for clock.now in (1208.0, 1216.0, 1600.0):
+            inbox.check_disk()
+        assert inbox.take_outages() == [(1216, 1600)]
+
+
+def test_refusals_that_go_on_are_an_outage(opened, clock):
+    with opened(max_bytes=1) as inbox:
+        put(inbox, b"one")
+        for second in range(200):
+            clock.now = 1000.0 + second
+            inbox.check_disk()
+            if second in (1, 100, 103, 130):
+                assert inbox.append("traces", b"two").exception().reason == "inbox_full"
+        assert inbox.take_outages() == [(1100, 1130)]

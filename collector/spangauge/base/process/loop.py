@@ -5,6 +5,8 @@ import threading
 import time
 from collections.abc import Callable
 
+from spangauge.base.errors import Unavailable
+
 log = logging.getLogger(__name__)
 
 RETRY_PAUSE_S = 1.0
@@ -76,7 +78,9 @@ class Loop:
             try:
                 is_busy = self._step()
             except Exception as error:
-                if self.fault is None:
+                if self.fault is None and isinstance(error, Unavailable):
+                    log.error("The %s failed and will keep trying: %s", self.name, str(error))
+                elif self.fault is None:
                     log.exception("The %s failed and will keep trying", self.name)
                 self.fault = str(error) or repr(error)
                 self._stopping.wait(RETRY_PAUSE_S)

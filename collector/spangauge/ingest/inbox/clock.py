@@ -2,6 +2,11 @@
 
 from collections.abc import Callable
 
+OUTAGE_S = 10.0
+"""The clock is read all the time. A step this long means that the process or its machine stood still."""
+LONGEST_BACKOFF_S = 45.0
+"""A Collector tries again within this time, so refusals that are closer together are one outage."""
+
 
 class SteadyClock:
     """Starts at the date, and then only counts what `ticks` adds. Not thread-safe."""
@@ -10,10 +15,12 @@ class SteadyClock:
         self._date, self._ticks = date, ticks
         self._last_tick = ticks()
         self._time = max(not_before, date())
+        self._outages = {not_before: self._time} if not_before else {}
+        self._refusing = (0.0, 0.0)
 
     def now(self) -> float:
         tick = self._ticks()
-        self._time += max(0.0, tick - self._last_tick)
+        self._step_to(self._time + tick - self._last_tick)
         self._last_tick = tick
         return self._time
 
@@ -22,5 +29,23 @@ class SteadyClock:
         return self.now() - self._date()
 
     def catch_up(self) -> None:
-        """Jumps forward to the date. Call it only on an empty inbox, when no run is being timed."""
-        self._time = max(self.now(), self._date())
+        """Jumps forward to the date. Call it only on an empty inbox, when no run is settling."""
+        self.now()
+        self._step_to(self._date())
+
+    def note_refusal(self) -> None:
+        (first, last), now = self._refusing, self.now()
+        first = first if now - last <= LONGEST_BACKOFF_S else now
+        self._refusing = first, now
+        if now - first >= OUTAGE_S:
+            self._outages[first] = now
+
+    def take_outages(self) -> list[tuple[float, float]]:
+        """The start and end of each time in which nothing could arrive, if it is new or has grown."""
+        outages, self._outages = self._outages, {}
+        return [*outages.items()]
+
+    def _step_to(self, time: float) -> None:
+        if time - self._time >= OUTAGE_S:
+            self._outages[self._time] = time
+        self._time = max(self._time, time)

@@ -97,6 +97,8 @@ class SqliteInbox:
                 self._size_bytes += size
                 self._queue.append(_Waiting(signal, payload, zstd, done))
                 self._queued.notify()
+                return done
+            self._clock.note_refusal()
         return done
 
     def read(self, timeout_s: float) -> Delivery:
@@ -152,8 +154,14 @@ class SqliteInbox:
         with self._lock:
             return self._clock.lead_s()
 
+    def take_outages(self) -> list[tuple[float, float]]:
+        """When the service was down, stood still or kept refusing requests, since the last call."""
+        with self._lock:
+            return self._clock.take_outages()
+
     def check_disk(self) -> None:
         """Probes the disk to set or clear `fault`, since no request may come to reveal a recovery."""
+        self._now()  # or a reader that waits for the store would look like a standstill
         try:
             self._file.check_in_place()
             if self._file.damage:
@@ -246,6 +254,7 @@ class SqliteInbox:
             with self._lock:
                 self._committing_at = None
                 self._size_bytes -= size
+                self._clock.note_refusal()
             for each in batch:
                 each.done.set_exception(InboxUnavailable("disk_error", f"cannot write the inbox: {error}"))
             return

@@ -26,12 +26,17 @@ class ReplayMark:
         self._recent: dict[float, float] = {}
         self._steady_since = math.inf
         self._listening_since: float | None = None
+        self.unwatched: tuple[float, float] | None = None
+        """From the last mark that the first `take_over` found, until then."""
 
     def take_over(self, now: float) -> float:
         """Since when the cluster has been reading: now, unless a worker has lately been up to date."""
         is_fresh = replay_marks.c.replay_from > now - 2 * HANDOVER_S
         with self._database.reading() as connection:
             since = connection.scalar(sa.select(sa.func.max(replay_marks.c.listening_since)).where(is_fresh))
+            noted_at = connection.scalar(sa.select(sa.func.max(replay_marks.c.noted_at)))
+        if self._listening_since is None and noted_at is not None:
+            self.unwatched = noted_at, now
         self._listening_since = now if since is None else min(since, now)
         return self._listening_since
 

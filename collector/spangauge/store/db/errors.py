@@ -6,6 +6,8 @@ from contextlib import contextmanager
 
 import sqlalchemy as sa
 
+from spangauge.base.errors import Unavailable
+
 _FAULTS_OF_A_ROW = (sqlite3.DataError, sqlite3.IntegrityError, sqlite3.ProgrammingError)
 _LIMIT_EXCEEDED = "54"
 """PostgreSQL's class of errors for a value that is too large. Its driver calls them operational."""
@@ -18,7 +20,7 @@ class StoreError(Exception):
     """PostgreSQL's code for the error, if it gave one."""
 
 
-class StoreUnavailable(StoreError):
+class StoreUnavailable(StoreError, Unavailable):
     """The database or the machine is at fault, so the same call may succeed later."""
 
 

@@ -60,6 +60,7 @@ class Assembler:
         self._outages = {since: since}
         """The end of each, by its start."""
         self._recorder = Recorder(saver, Silences(waits.idle_timeout))
+        self.outages = self._recorder.outages
         self._closer = Closer(waits, Rebuilder(options, saver), self._recorder)
         self._bystanders = Bystanders(waits, self._keep)
         self._whole = WholeRuns(options)
@@ -85,6 +86,7 @@ class Assembler:
     def excuse(self, began_at: float, ended_at: float) -> None:
         """Senders could not reach the inbox in this time, so it counts against no trace."""
         self._outages[began_at] = ended_at
+        self.outages.add(began_at, ended_at)
 
     def feed(self, arrivals: Sequence[Arrival], clock: float) -> Assembled:
         self._read_shelf(clock)

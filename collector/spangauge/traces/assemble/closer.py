@@ -47,6 +47,9 @@ class Closer:
         """For a run that came whole and has settled. None if it may have to wait, or be no run at all."""
         if rebuilt.awaits_spans or not rebuilt.shows_agent:
             return None
+        outages = self._recorder.outages
+        if spans[-1].start_ns <= outages.last_end_ns and outages.around_holes(spans[-1], spans):
+            return None
         if rebuilt.awaits_logs or rebuilt.content_from_logs:
             if self._habits.wait_for(rebuilt):
                 return None
@@ -156,6 +159,9 @@ class Closer:
         # Otherwise its spans go with the rest of the trace.
         if rebuilt.shows_agent and not is_gateway(rebuilt.run, root, trace):
             timed_out = bool(tree.awaits) or wait >= self._waits.missing_wait
+            if not timed_out and root.start_ns <= (outages := self._recorder.outages).last_end_ns:
+                holes = outages.around_holes(root, (held.span for held in members))
+                timed_out = bool(wait or has_strays or holes)
             self._habits.learn_from(rebuilt)
             self.lost_requests.learn(rebuilt, is_plain=False)
             tree.is_taken = True

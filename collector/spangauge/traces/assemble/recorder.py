@@ -7,6 +7,7 @@ from spangauge.traces.assemble.closing import STEP_GAP_NS, Closing, service_of, 
 from spangauge.traces.assemble.forest import Tree
 from spangauge.traces.assemble.held import Held
 from spangauge.traces.assemble.limits import WAS_CUT
+from spangauge.traces.assemble.outages import Outages
 from spangauge.traces.assemble.provisional import Provisional
 from spangauge.traces.assemble.result import Assembled, ClosedRun
 from spangauge.traces.assemble.saving import Saver
@@ -17,6 +18,7 @@ from spangauge.traces.otlp.records import Span
 from spangauge_scorers import Run
 
 LIMIT = "spangauge could not keep all of its spans"
+OUTAGE = "spangauge was unreachable while it ran, and its exporter may have dropped spans"
 
 
 class Recorder:
@@ -26,6 +28,7 @@ class Recorder:
         self.silences = silences
         self.result = Assembled()
         self.now = 0.0
+        self.outages = Outages()
         self.listening_since = -math.inf
         """Senders could not reach us before this time, so it counts against no trace."""
 
@@ -55,6 +58,11 @@ class Recorder:
         began_ns = first.start_ns if run.complete else max(0, first.start_ns - STEP_GAP_NS)
         if cut or began_ns <= trace.cut_until_ns:
             run.partial, run.usage_partial, run.limit = True, True, LIMIT
+            run.cost_usd = None
+        elif awaits is not None and self.outages.may_have_cut(
+            first if run.complete else None, members, self.now
+        ):
+            run.partial, run.usage_partial, run.limit = True, True, OUTAGE
             run.cost_usd = None
         span_ids = [held.span.span_id for held in members]
         if not run.complete:

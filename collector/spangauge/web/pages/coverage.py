@@ -17,7 +17,7 @@ ADVICE = {
     "does not export this part.",
     "not_applicable": "Nothing to do: these runs hold nothing for this scorer to check.",
     "incomplete": "Check that every span is exported, and that the agent flushes before it exits.",
-    "limit": "These runs passed a limit of spangauge's own. See the limits page of the manual.",
+    "limit": "These runs met a limit or an outage of spangauge's own. Each run's page says which.",
     "exception": "The scorer raised. Reproduce it with `spangauge evaluate`.",
     "invalid_result": "Return a verdict, a number or a Feedback from the scorer.",
     "stuck": "Earlier calls of the scorer hang. Fix it and restart.",

@@ -34,6 +34,7 @@ class Topic:
         self.name = name
         self._settings = settings
         self._connection_error: str | None = None
+        self._has_answered = False
         self._admin = connect(AdminClient, settings, {"error_cb": self._note})
 
     def partitions(self) -> list[int]:
@@ -42,10 +43,11 @@ class Topic:
             found = self._admin.list_topics(self.name, timeout=TIMEOUT_S).topics[self.name]
         except KafkaException as error:
             self._admin.poll(0)
-            cause = self._connection_error or f"{cause_of(error)}. {_NO_WORD}"
+            advice = "The brokers have stopped answering" if self._has_answered else _NO_WORD
+            cause = self._connection_error or f"{cause_of(error)}. {advice}"
             raise TopicUnavailable(f"cannot reach Kafka at {self._settings.brokers}: {cause}") from None
         self._admin.poll(0)
-        self._connection_error = None
+        self._connection_error, self._has_answered = None, True
         if found.error is None:
             return list(found.partitions)
         if found.error.code() != KafkaError.UNKNOWN_TOPIC_OR_PART:

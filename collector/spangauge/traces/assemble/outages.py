@@ -1,0 +1,76 @@
+"""When senders could not reach us for so long that they may have dropped spans."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from spangauge.traces.assemble.held import Held
+from spangauge.traces.assemble.waits import EXPORT_INTERVAL_S
+from spangauge.traces.otlp.records import Span
+
+RETRIED_FOR_S = 10.0
+"""An SDK's exporter drops a batch that it cannot deliver within this time."""
+_QUEUED_S = 2 * RETRIED_FOR_S + EXPORT_INTERVAL_S
+"""So long may a span wait in an SDK, behind the batch before it and in its own."""
+_SHORTEST_HOLE_NS = 5 * 10**8
+_REMEMBERED = 64
+
+
+class Outages:
+    """In inbox time, which senders' clocks are taken to be near."""
+
+    def __init__(self) -> None:
+        self.ends: dict[float, float] = {}
+        """By their start."""
+        self.last_end_ns = 0.0
+        """No outage reaches a run that began after this."""
+        self.unwatched: tuple[float, float] | None = None
+        """What is left of a time in which no worker ran. Only arrivals show that receivers did."""
+
+    def add(self, began_at: float, ended_at: float) -> None:
+        if ended_at - began_at >= RETRIED_FOR_S:
+            self.ends[began_at] = ended_at
+            self.last_end_ns = max(self.last_end_ns, ended_at * 1e9)
+            if len(self.ends) > _REMEMBERED:
+                del self.ends[min(self.ends)]
+
+    def watch(self, arrivals: Iterable[float], clock: float) -> None:
+        """Takes each silence within `unwatched` for an outage."""
+        if self.unwatched:
+            heard_at, until = self.unwatched
+            for at in arrivals:
+                self.add(heard_at, min(at, until))
+                heard_at = max(heard_at, at)
+            self.add(heard_at, min(clock, until))
+            self.unwatched = (heard_at, until) if clock < until else None
+
+    def around_holes(self, root: Span, spans: Iterable[Span]) -> list[float]:
+        """The ends of the outages during which a run shows no work for a while.
+
+        Its spans of that time may be lost, or still on their way: senders retry their batches in any order.
+        """
+        near = [
+            ((began_at - EXPORT_INTERVAL_S) * 1e9, ended_at * 1e9)
+            for began_at, ended_at in self.ends.items()
+            if root.start_ns <= ended_at * 1e9 and (began_at - EXPORT_INTERVAL_S) * 1e9 <= root.end_ns
+        ]
+        holes = list(_holes(root, [*spans])) if near else []
+        return [end / 1e9 for start, end in near if any(at <= end and start <= until for at, until in holes)]
+
+    def may_have_cut(self, root: Span | None, members: list[Held], now: float) -> bool:
+        """Whether an exporter may have dropped a part of the run."""
+        if root is None:  # it is a crash if anything came of it after the outage
+            heard_at = max(held.received_at for held in members)
+            return any(began_at <= now and heard_at <= ended_at for began_at, ended_at in self.ends.items())
+        # A sender that delivered a root from the midst of an outage keeps trying.
+        ends = self.around_holes(root, (held.span for held in members))
+        return any(root.end_ns / 1e9 > ended_at - _QUEUED_S for ended_at in ends)
+
+
+def _holes(root: Span, spans: Sequence[Span]) -> Iterator[tuple[int, int]]:
+    """The stretches of a run that no innermost span covers."""
+    parents = {root.span_id, *(span.parent_id for span in spans)}
+    covered = sorted((span.start_ns, span.end_ns) for span in spans if span.span_id not in parents)
+    until = root.start_ns
+    for start_ns, end_ns in [*covered, (root.end_ns, root.end_ns)]:
+        if start_ns - until >= _SHORTEST_HOLE_NS:
+            yield until, start_ns
+        until = max(until, end_ns)

@@ -1,0 +1,86 @@
+"""An outage of ours counts against no agent, whether exporters drop their spans or retry in any order."""
+
+import pytest
+
+from spangauge.traces.assemble.outages import Outages
+from spangauge.traces.assemble.recorder import OUTAGE
+from tests.support.spans import EPOCH_NS, agent, model, tool, whole_run
+from tests.traces.assemble.bench import Bench
+
+T = EPOCH_NS / 1e9
+
+
+def away(began=10, ended=400):
+    bench = Bench()
+    bench.assembler.excuse(T + began, T + ended)
+    return bench
+
+
+def limits(bench):
+    bench.at(T + 5000)
+    return [(run.status, run.limit) for run in bench.runs]
+
+
+def worker(end):
+    """Instrumented by hand, so no prompt shows which calls it made."""
+    root = agent(1, end=end)
+    root.attributes["gen_ai.output.messages"] = model(9, 1).attributes["gen_ai.output.messages"]
+    return tool(2, 1, end=5), tool(3, 1, start=5, end=end - 5), tool(4, 1, start=end - 5, end=end), root
+
+
+def test_a_run_that_falls_silent_in_an_outage_is_not_scored_until_its_end_comes():
+    bench = away()
+    bench.at(T + 5, whole_run()[:2])
+    assert not bench.at(T + 690)
+    assert limits(bench) == [("incomplete", OUTAGE)]
+    bench.at(T + 5001, whole_run()[2:])
+    bench.at(T + 5020)
+    assert [(run.status, run.limit, run.partial) for run in bench.runs] == [("ok", None, False)]
+
+
+@pytest.mark.parametrize(
+    ("heard_at", "outage"),
+    [([5, 401], (10, 400)), ([401], (10, 400)), ([-300], (10, 400)), ([5], (10, 15))],
+    ids=["heard of afterwards", "delivered afterwards", "timed out before", "a quick restart"],
+)
+def test_a_real_crash_is_still_one(heard_at, outage):
+    bench = away(*outage)
+    for at, step in zip(heard_at, whole_run(), strict=False):
+        bench.at(T + at, [step])
+        bench.at(T + at + 305)
+    assert limits(bench) == [("incomplete", None)]
+
+
+@pytest.mark.parametrize("is_first_lost", [False, True])
+def test_a_run_that_lost_steps_is_not_scored(is_first_lost):
+    first, _, *rest = worker(402)
+    bench = away()
+    bench.at(T + 5, [] if is_first_lost else [first])
+    bench.at(T + 403, rest)
+    assert limits(bench) == [("ok", OUTAGE)]
+
+
+@pytest.mark.parametrize("end", [100, 402])
+def test_a_root_that_overtakes_its_steps_waits_for_them(end):
+    first, second, *rest = worker(end)
+    bench = away()
+    bench.at(T + 403, rest)
+    bench.at(T + 440, [first, second])
+    assert limits(bench) == [("ok", None)]
+    assert len(bench.runs[0].tool_calls) == 3
+
+
+@pytest.mark.parametrize(("end", "outage"), [(402, (10, 400)), (20, (100, 400)), (20, (-400, -10))])
+def test_other_runs_are_final_as_ever(end, outage):
+    first, second, *rest = worker(end)
+    bench = away(*outage)
+    bench.at(T + 403, [first, second, *rest] if end == 402 else [first, *rest])
+    assert (limits(bench), bench.parts) == ([("ok", None)], {})
+
+
+def test_while_no_worker_ran_only_a_silence_is_an_outage():
+    outages = Outages()
+    outages.unwatched = 100, 300
+    outages.watch([90, *range(100, 150, 5), 250], 250)
+    outages.watch([*range(255, 400, 5), 900], 900)
+    assert (outages.ends, outages.unwatched) == ({145: 250}, None)
