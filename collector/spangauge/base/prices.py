@@ -55,6 +55,10 @@ class _Tiers(msgspec.Struct):
     rates: list[Rates]
 
 
+class _NoSuchName(Exception):
+    """It is too long to be a model's. Raising keeps it out of the cache."""
+
+
 Configured = tuple[tuple[str, Rates], ...]
 """Globs of model names, each with its rates. The first that matches applies."""
 
@@ -62,7 +66,7 @@ Configured = tuple[tuple[str, Rates], ...]
 class PriceList:
     def __init__(self, configured: Configured) -> None:
         self._configured = [(glob.lower(), rates) for glob, rates in configured]
-        self._tiers: dict[tuple[tuple[str | None, ...], str, int], _Tiers | None] = {}
+        self._tiers = lru_cache(_MOST_REMEMBERED)(self._find_tiers)
 
     def cost(
         self, names: tuple[str | None, ...], usage: Usage, at: float, provider: str = ""
@@ -74,20 +78,17 @@ class PriceList:
         >>> price_list().cost(("gpt-4o-mini",), Usage(1_000_000, 0), at=1.75e9)
         0.15
         """
-        key = names, provider, int(at) // _PERIOD_S
         try:
-            tiers = self._tiers[key]
-        except KeyError:
-            if any(name and len(name) > _LONGEST_NAME for name in (*names, provider)):
-                return None
-            if len(self._tiers) >= _MOST_REMEMBERED:
-                self._tiers.clear()
-            tiers = self._tiers[key] = self._find_tiers(*key)
+            tiers = self._tiers(names, provider, int(at) // _PERIOD_S)
+        except _NoSuchName:
+            return None
         if tiers is None:
             return None
         return tiers.rates[bisect_left(tiers.starts, usage.input_tokens or 0)].cost(usage)
 
     def _find_tiers(self, names: tuple[str | None, ...], provider: str, period: int) -> _Tiers | None:
+        if any(name and len(name) > _LONGEST_NAME for name in (*names, provider)):
+            raise _NoSuchName
         models = [name.strip().lower() for name in names if name]
         for glob, rates in self._configured:
             if any(model == glob or fnmatchcase(model, glob) for model in models):

@@ -73,6 +73,7 @@ def test_a_model_is_found_as_frameworks_name_it(name):
         call("our-own", **{"gen_ai.usage.cost": 0}),
         call("our-own", **{"gen_ai.usage.cost": "NaN"}),
         call("our-own", **{"gen_ai.usage.cost": -1}),
+        call("gpt-4o-mini-" + "x" * 300),
         {"gen_ai.request.model": "gpt-4o"},
     ],
 )
