@@ -4,6 +4,7 @@ import ctypes
 import gc
 import os
 import platform
+import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -23,6 +24,9 @@ GC_ALLOCATIONS = 150_000
 def keep_lean() -> None:
     """Call it before NumPy is imported and before any thread starts."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # our arrays are small, and idle BLAS threads spin
+    # These change no value. Without them the driver searches for an adapter at each one, which takes longer.
+    sqlite3.register_adapter(type(None), {None: None}.get)
+    sqlite3.register_adapter(bytes, bytes)
     if platform.libc_ver()[0] == "glibc":
         for variable, option in MALLOC_OPTIONS.items():
             if variable not in os.environ:

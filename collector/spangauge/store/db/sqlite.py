@@ -27,10 +27,6 @@ WRITE_CACHE_KIB = 6000
 CHECKPOINT_PAGES = 7000
 """Commits rewrite the same index pages. A checkpoint copies only the last version of each."""
 
-# These change no value. Without them the driver searches for an adapter at each one, which takes far longer.
-sqlite3.register_adapter(type(None), {None: None}.get)
-sqlite3.register_adapter(bytes, bytes)
-
 
 def damage_note(path: Path) -> Path:
     """While this file exists, the next start rebuilds the store. It holds the cause."""
