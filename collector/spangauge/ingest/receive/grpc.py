@@ -11,14 +11,12 @@ from spangauge.access.policy import UNGUARDED, Access
 from spangauge.access.tls import ServerTls
 from spangauge.base.errors import UserError
 from spangauge.ingest.receive.intake import Intake
-from spangauge.ingest.receive.refusal import NO_METRICS, RequestRefused, too_large
+from spangauge.ingest.receive.refusal import NO_METRICS, RequestRefused
 from spangauge.ingest.receive.senders import TokenInterceptor
 from spangauge.traces.otlp.records import Signal
 
 _THREADS = 16
 """Each thread holds one request until it is on disk. Flow control keeps the others at their senders."""
-_OVERSIZE_FACTOR = 2
-"""The library drops a request above its own limit without saying why, so that limit lies above ours."""
 _SERVICES: dict[Signal, str] = {
     "traces": "opentelemetry.proto.collector.trace.v1.TraceService",
     "logs": "opentelemetry.proto.collector.logs.v1.LogsService",
@@ -44,7 +42,8 @@ class GrpcReceiver:
             ],
             interceptors=[TokenInterceptor(access.send_token, self._abort)] if access.send_token else [],
             options=[
-                ("grpc.max_receive_message_length", _OVERSIZE_FACTOR * intake.max_request_bytes),
+                # The library holds three copies of a request before we see it, so it must do the refusing.
+                ("grpc.max_receive_message_length", intake.max_request_bytes),
                 # Otherwise a second service on this port would silently get half the spans.
                 ("grpc.so_reuseport", 0),
                 ("grpc.keepalive_permit_without_calls", 1),
@@ -85,17 +84,13 @@ class GrpcReceiver:
     def _read(self, messages: Iterator[bytes]) -> bytes:
         limit = self._intake.max_request_bytes
         try:
-            request = next(messages)
+            return next(messages)
         except (StopIteration, grpc.RpcError):
             raise RequestRefused(
                 "unfinished",
-                f"the request is above {_OVERSIZE_FACTOR * limit} bytes uncompressed, or its sender gave up "
+                f"the request is above {limit} bytes uncompressed, or its sender gave up "
                 "before it was read; send smaller batches",
             ) from None
-        if len(request) > limit:
-            del request  # the refusal's traceback would keep it in memory
-            raise too_large(limit)
-        return request
 
     def _refuse_metrics(self, messages: Iterator[bytes], context: grpc.ServicerContext) -> bytes:
         self._abort(RequestRefused("wrong_path", NO_METRICS), context)
