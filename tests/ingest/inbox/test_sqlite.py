@@ -206,3 +206,11 @@ def test_refusals_that_go_on_are_an_outage(opened, clock):
             if second in (1, 100, 103, 130):
                 assert inbox.append("traces", b"two").exception().reason == "inbox_full"
         assert inbox.take_outages() == [(1100, 1130)]
+
+
+def test_a_refused_request_does_not_come_back_from_memory_at_its_position(opened):
+    with opened() as inbox:
+        with full_disk(), pytest.raises(InboxUnavailable):
+            put(inbox, MEGABYTE)
+        put(inbox, b"next")
+        assert [(each.position, each.payload) for each in inbox.read(0).entries] == [(1, b"next")]

@@ -13,9 +13,9 @@ class FreshPayloads:
         self._size = 0
         self.get = self._by_position.get
 
-    def offer(self, position: int, payload: bytes) -> None:
+    def offer(self, position: int, payload: bytes | None) -> None:
         """Positions must rise."""
-        if self._size + len(payload) <= MOST_BYTES:
+        if payload and self._size + len(payload) <= MOST_BYTES:
             self._by_position[position] = payload
             self._size += len(payload)
 

@@ -7,7 +7,6 @@ from collections.abc import Collection
 from concurrent.futures import Future
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import NamedTuple
 
 import zstandard
 from ahocorasick_rs import BytesAhoCorasick
@@ -16,21 +15,15 @@ from spangauge.base.clock import Now, service_time
 from spangauge.base.sqlite.damage import Damaged, count_kept
 from spangauge.ingest.inbox.base import Delivery, Entry, InboxStats, InboxUnavailable
 from spangauge.ingest.inbox.clock import SteadyClock
-from spangauge.ingest.inbox.entry_file import DISK_ERRORS, ROW_OVERHEAD_BYTES, EntryFile, StoredEntry
+from spangauge.ingest.inbox.entry_file import DISK_ERRORS, EntryFile, StoredEntry
 from spangauge.ingest.inbox.fresh import FreshPayloads
+from spangauge.ingest.inbox.packing import RowPacker, Waiting, size_of
 from spangauge.traces.otlp.records import Signal
 
 logger = logging.getLogger(__name__)
 
 DELIVERY_BYTES = 2 * 1024 * 1024
 """A delivery ends with the entry that takes it past this size, uncompressed."""
-
-
-class _Waiting(NamedTuple):
-    signal: Signal
-    payload: bytes
-    zstd: bytes
-    done: Future[None]
 
 
 class SqliteInbox:
@@ -51,7 +44,7 @@ class SqliteInbox:
         self._file = EntryFile(path)
         self._data_dir = path.parent
         self._max_bytes = max_bytes
-        self._compressors = threading.local()
+        self._packer = RowPacker()
         self._decompressor = zstandard.ZstdDecompressor()
         self._releasing = threading.Lock()
         self.fault: str | None = None
@@ -68,7 +61,7 @@ class SqliteInbox:
         self._first_kept = self._first_wanted = self._first_unread = found.first_position or self._end
         self._size_bytes = found.size_bytes  # includes requests that are not committed yet
         self._file_bytes = found.size_bytes
-        self._queue: list[_Waiting] = []
+        self._queue: list[Waiting] = []
         self._fresh = FreshPayloads()
         self._committing_at: float | None = None
         self._delivered_until = 0.0
@@ -81,8 +74,8 @@ class SqliteInbox:
     def append(self, signal: Signal, payload: bytes) -> Future[None]:
         done: Future[None] = Future()
         done.set_running_or_notify_cancel()
-        zstd = self._compress(payload)
-        size = len(zstd) + ROW_OVERHEAD_BYTES
+        waiting = self._packer.rows_of(signal, payload, done)
+        size = size_of(waiting)
         if self._first_wanted > self._first_kept and self.fault:
             self._delete_released()
         with self._lock:
@@ -95,7 +88,7 @@ class SqliteInbox:
                 done.set_exception(InboxUnavailable("inbox_full", "the inbox is full"))
             else:
                 self._size_bytes += size
-                self._queue.append(_Waiting(signal, payload, zstd, done))
+                self._queue += waiting
                 self._queued.notify()
                 return done
             self._clock.note_refusal()
@@ -225,11 +218,6 @@ class SqliteInbox:
         with self._lock:
             return self._clock.now()
 
-    def _compress(self, payload: bytes) -> bytes:
-        if not hasattr(self._compressors, "own"):
-            self._compressors.own = zstandard.ZstdCompressor(level=1, write_checksum=True)
-        return bytes(self._compressors.own.compress(payload))
-
     def _write_until_closed(self) -> None:
         while True:
             with self._lock:
@@ -242,11 +230,11 @@ class SqliteInbox:
             self._commit(batch, received_at)
             del batch  # or its payloads would stay until the next request
 
-    def _commit(self, batch: list[_Waiting], received_at: float) -> None:
+    def _commit(self, batch: list[Waiting], received_at: float) -> None:
         rows = [
             StoredEntry(self._end + i, received_at, each.signal, each.zstd) for i, each in enumerate(batch)
         ]
-        size = sum(len(each.zstd) + ROW_OVERHEAD_BYTES for each in batch)
+        size, requests = size_of(batch), [each.done for each in batch if each.done]
         try:
             self._file.add(rows)
         except Exception as error:  # whatever it is, senders must hear of it and this thread must go on
@@ -255,8 +243,8 @@ class SqliteInbox:
                 self._committing_at = None
                 self._size_bytes -= size
                 self._clock.note_refusal()
-            for each in batch:
-                each.done.set_exception(InboxUnavailable("disk_error", f"cannot write the inbox: {error}"))
+            for done in requests:
+                done.set_exception(InboxUnavailable("disk_error", f"cannot write the inbox: {error}"))
             return
         with self._lock:
             self._committing_at = None
@@ -265,8 +253,8 @@ class SqliteInbox:
             self._end += len(batch)
             self._file_bytes += size
             self._committed.notify_all()
-        for each in batch:
-            each.done.set_result(None)
+        for done in requests:
+            done.set_result(None)
 
     def _load(
         self, first: int, last: int, decompressor: zstandard.ZstdDecompressor

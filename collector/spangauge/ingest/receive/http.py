@@ -1,8 +1,10 @@
 """OTLP over HTTP, as a bare ASGI application."""
 
 import asyncio
+import io
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 from google.protobuf import json_format
 from google.protobuf.message import Message
@@ -19,7 +21,7 @@ from spangauge.traces.otlp.records import Signal
 _THREADS = 8
 _BODY_IDLE_TIMEOUT_S = 30
 _LARGE_BYTES = 4 * 2**20
-"""Larger requests are decoded one at a time, since each then takes several times its size."""
+"""Larger requests are decoded one at a time, since each then takes up to three times its size."""
 _JSON = "application/json"
 _PROTOBUF = ("application/x-protobuf", "application/protobuf")
 _SINGLE_BYTE_CHARSETS = ("iso-8859-1", "windows-1252")
@@ -46,13 +48,13 @@ class OtlpApp:
         headers = {name: value.decode("latin-1").lower() for name, value in scope["headers"]}
         media_type = headers.get(b"content-type", "").partition(";")[0].strip()
         status, reply_headers = 200, []
-        chunks: list[bytes] = []
+        sent = io.BytesIO()  # it grows in place, and gives its bytes without a copy
         try:
             admit_http(self._access, scope["headers"])
             signal = _route(scope, media_type)
-            await self._read_body(receive, chunks)
+            await self._read_body(receive, sent)
             reply = await asyncio.get_running_loop().run_in_executor(
-                self._threads, self._export, signal, chunks, media_type, headers
+                self._threads, self._export, signal, sent.getvalue(), media_type, headers
             )
         except RequestRefused as refusal:
             self._intake.note_refusal("http", refusal)
@@ -64,7 +66,8 @@ class OtlpApp:
             if status == 405:
                 reply_headers.append((b"allow", b"POST"))
         finally:
-            self._spare_bytes += sum(map(len, chunks))
+            self._spare_bytes += sent.tell()
+            sent.close()
         if media_type in _PROTOBUF:
             body = reply.SerializeToString()
         else:
@@ -73,8 +76,7 @@ class OtlpApp:
         await send({"type": "http.response.start", "status": status, "headers": reply_headers})
         await send({"type": "http.response.body", "body": body})
 
-    async def _read_body(self, receive: Receive, chunks: list[bytes]) -> None:
-        size = 0
+    async def _read_body(self, receive: Receive, sent: io.BytesIO) -> None:
         while True:
             try:
                 async with asyncio.timeout(_BODY_IDLE_TIMEOUT_S):
@@ -86,33 +88,30 @@ class OtlpApp:
             if message["type"] == "http.disconnect":
                 raise RequestRefused("unfinished", "the sender gave up before its request was read")
             chunk = message.get("body", b"")
-            size += len(chunk)
-            if size > self._intake.max_request_bytes:
+            if sent.tell() + len(chunk) > self._intake.max_request_bytes:
                 raise too_large(self._intake.max_request_bytes)
             if len(chunk) > self._spare_bytes:
                 raise RequestRefused(
                     "overloaded", "too many large requests at once; try again", retryable=True
                 )
             self._spare_bytes -= len(chunk)
-            chunks.append(chunk)
+            sent.write(chunk)
             if not message.get("more_body"):
                 return
 
-    def _export(
-        self, signal: Signal, chunks: list[bytes], media_type: str, headers: dict[bytes, str]
-    ) -> Message:
+    def _export(self, signal: Signal, sent: bytes, media_type: str, headers: dict[bytes, str]) -> Message:
         encoding = headers.get(b"content-encoding", "").strip()
         limit = self._intake.max_request_bytes
-        if sum(map(len, chunks)) <= _LARGE_BYTES:
+        if len(sent) <= _LARGE_BYTES:
             try:
-                body = inflate(b"".join(chunks), encoding, min(limit, _LARGE_BYTES))
+                body = inflate(sent, encoding, min(limit, _LARGE_BYTES))
             except RequestRefused as refusal:
                 if refusal.reason != "too_large":
                     raise
             else:
                 return self._export_plain(signal, body, media_type, headers)
         with self._large_request:
-            return self._export_plain(signal, inflate(b"".join(chunks), encoding, limit), media_type, headers)
+            return self._export_plain(signal, inflate(sent, encoding, limit), media_type, headers)
 
     def _export_plain(
         self, signal: Signal, body: bytes, media_type: str, headers: dict[bytes, str]
@@ -120,9 +119,9 @@ class OtlpApp:
         if media_type != _JSON:
             return self._intake.export("http", signal, body)
         charset = headers[b"content-type"].partition("charset=")[2].partition(";")[0].strip('" ')
-        text = body.decode(charset, errors="replace") if charset in _SINGLE_BYTE_CHARSETS else json_text(body)
-        del body
-        return self._intake.export("http", signal, text)
+        in_charset = partial(bytes.decode, encoding=charset, errors="replace")
+        to_text = in_charset if charset in _SINGLE_BYTE_CHARSETS else json_text
+        return self._intake.export("http", signal, body, to_text)
 
 
 def _route(scope: Scope, media_type: str) -> Signal:

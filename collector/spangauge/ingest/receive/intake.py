@@ -15,12 +15,10 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
 from prometheus_client import CollectorRegistry, Counter
 
 from spangauge.ingest.inbox.base import InboxUnavailable, InboxWriter, PartlyTaken, TooLarge
-from spangauge.ingest.receive.parts import check_parts
+from spangauge.ingest.receive.reading import Reading, ToText, read_json, read_protobuf
 from spangauge.ingest.receive.refusal import REASONS, RequestRefused
-from spangauge.traces.otlp.from_json import parse_json
-from spangauge.traces.otlp.from_protobuf import parse_protobuf
 from spangauge.traces.otlp.records import Signal
-from spangauge.traces.otlp.request import FAULTS, Census, Request, Undecodable, take_census
+from spangauge.traces.otlp.request import FAULTS, Undecodable
 
 logger = logging.getLogger(__name__)
 
@@ -58,36 +56,36 @@ class Intake:
         for reason in ("malformed", "no_span"):
             self._rejected["logs"].labels(reason)
 
-    def export(self, transport: Transport, signal: Signal, body: bytes | str) -> Message:
-        """Commit a request, given as protobuf bytes or JSON text, and return the response.
+    def export(
+        self, transport: Transport, signal: Signal, body: bytes, to_text: ToText | None = None
+    ) -> Message:
+        """Commit a request, and return the response. It is JSON if `to_text` is given, else protobuf.
 
         Blocks until it is on disk. Raises RequestRefused, which the transport passes to `note_refusal`.
         """
-        check_parts(signal, body)
         try:
-            request = parse_json(signal, body) if isinstance(body, str) else parse_protobuf(signal, body)
+            reading = read_json(signal, body, to_text) if to_text else read_protobuf(signal, body)
         except Undecodable as error:
             raise RequestRefused("undecodable", str(error)) from None
-        census = take_census(request)
-        explanations = FAULTS
+        census, explanations = reading.census, FAULTS
         if census.usable:
             try:
-                self._commit(request)
+                self._commit(signal, reading.payload)
             except PartlyTaken as partly:
                 census.rejected["too_large"] = partly.left_out
                 explanations = FAULTS | {"too_large": str(partly)}
             self._received[signal].labels(transport).inc(census.usable - census.rejected["too_large"])
         if census.ignored:
             self._rejected[signal].labels("no_span").inc(census.ignored)
-        return self._respond(request, census, explanations)
+        return self._respond(signal, reading, explanations)
 
     def note_refusal(self, transport: Transport, refusal: RequestRefused) -> None:
         self._refused.labels(transport, refusal.reason).inc()
         _warn(refusal.reason, f"Refused a request over {transport}: {refusal}")
 
-    def _commit(self, request: Request) -> None:
+    def _commit(self, signal: Signal, payload: bytes) -> None:
         try:
-            self._inbox.append(request.signal, request.payload).result(_COMMIT_TIMEOUT_S)
+            self._inbox.append(signal, payload).result(_COMMIT_TIMEOUT_S)
         except InboxUnavailable as error:
             raise RequestRefused(error.reason, f"{error}; try again", retryable=True) from None
         except TooLarge as error:
@@ -95,17 +93,17 @@ class Intake:
         except TimeoutError:
             raise RequestRefused("overloaded", "the inbox is too slow; try again", retryable=True) from None
 
-    def _respond(self, request: Request, census: Census, explanations: dict[str, str]) -> Message:
-        traces = request.signal == "traces"
+    def _respond(self, signal: Signal, reading: Reading, explanations: dict[str, str]) -> Message:
+        traces, census = signal == "traces", reading.census
         if not census.rejected:
             return ExportTraceServiceResponse() if traces else ExportLogsServiceResponse()
         causes = []
         for reason, count in census.rejected.items():
-            self._rejected[request.signal].labels(reason).inc(count)
-            example = f" ({request.malformed[0]})" if reason == "malformed" else ""
+            self._rejected[signal].labels(reason).inc(count)
+            example = f" ({reading.malformed[0]})" if reason == "malformed" else ""
             causes.append(f"{count} rejected: {explanations[reason]}{example}")
         message, total = ". ".join(causes), census.rejected.total()
-        _warn("partial", f"Accepted only part of a request with {request.signal}. {message}")
+        _warn("partial", f"Accepted only part of a request with {signal}. {message}")
         if traces:
             spans = ExportTracePartialSuccess(rejected_spans=total, error_message=message)
             return ExportTraceServiceResponse(partial_success=spans)
