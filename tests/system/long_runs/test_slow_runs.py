@@ -8,7 +8,7 @@ import pytest
 from tests.scoring.privacy.secret_forms import PASSWORD
 from tests.support.planted import found_in
 from tests.support.service import ServiceProcess, wait_until
-from tests.support.spans import agent, model, tool_loop, whole_run
+from tests.support.spans import agent, model, span, tool_loop, whole_run
 from tests.system.long_runs.shop import QUICK, Shop, outcome
 
 pytestmark = pytest.mark.slow
@@ -53,6 +53,19 @@ def test_a_kill_while_a_run_is_on_disk_changes_nothing(tmp_path):
         assert shop.runs() == []
         shop.send(spans[3:])
         shop.assert_as_if_at_once()
+
+
+def test_a_kill_between_a_request_and_its_background_task_changes_nothing(tmp_path):
+    with ServiceProcess(tmp_path, QUICK) as service:
+        shop = Shop(service)
+        shop.send([span(1, end=0.1)])
+        wait_until(lambda: service.metric("spangauge_inbox_requests") == 0, "the request to leave the inbox")
+        service.kill()
+        service.start()
+        shop.send(tool_loop([{"order": 1}])[:-1])
+        (twin := Shop(service)).send(shop.sent)
+        [run] = shop.wait_for("ok")
+        assert ([run], outcome(run, "completion")) == (twin.wait_for("ok"), "pass")
 
 
 def test_kills_while_runs_are_corrected_change_nothing(tmp_path):

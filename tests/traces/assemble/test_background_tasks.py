@@ -3,6 +3,7 @@
 import copy
 
 import pytest
+from msgspec.structs import replace
 
 from spangauge.traces.assemble import runs_in
 from spangauge_scorers import Completion
@@ -128,6 +129,18 @@ def test_a_task_with_a_span_of_its_own_needs_no_request():
     assert bench.at(1000) == at_once(REQUEST, own, *steps)
 
 
+def test_a_task_that_pauses_between_wrapped_steps_leaves_no_crash_behind():
+    bench, steps, wrappers = Bench(), loop(), []
+    bench.at(0.1, [REQUEST])
+    bench.restarted(1)
+    for at, step in enumerate(steps):
+        wrappers.append(own := span(60 + at, 1, start=20 + 400 * at, end=21 + 400 * at))
+        step.parent_id, step.start_ns, step.end_ns = own.span_id, own.start_ns, own.end_ns
+        bench.at(21 + 400 * at, [step, own])
+    bench.at(10_000)
+    assert bench.runs == at_once(REQUEST, *steps, *wrappers)
+
+
 @pytest.mark.parametrize("root", [agent(1, end=500), span(1, end=500, attributes={"session.id": "s7"})])
 def test_a_root_that_was_only_slow_corrects_the_guess(root):
     bench = Bench()
@@ -151,11 +164,20 @@ def named(steps):
         ([REQUEST], loop()[:3]),
         ([REQUEST], loop()[:4]),
         ([REQUEST], named(loop())),
+        ([REQUEST], [replace(each, scope="strands.telemetry.tracer") for each in loop()]),
         ([span(1, trace=3), *whole_run(trace=2)], loop()),
         ([span(1, trace=3), *whole_run(trace=2)[::-1]], loop()),
         ([], loop()),
     ],
-    ids=["in a tool", "after a tool", "named", "service has agents", "as before, unordered", "nothing lost"],
+    ids=[
+        "in a tool",
+        "after a tool",
+        "named",
+        "framework",
+        "service has agents",
+        "as before, unordered",
+        "nothing lost",
+    ],
 )
 def test_a_crash_is_still_noticed(before, steps):
     bench = Bench()

@@ -175,6 +175,25 @@ def test_a_tool_span_or_a_log_that_comes_after_the_wait_corrects_the_run(bench):
     assert bench.at(302) == whole
 
 
+def test_a_span_that_only_its_children_showed_corrects_the_run(bench):
+    spans = [*whole_run(), model(11, 10, says="Found.", start=4, end=5)]
+    inner = agent(10, 3, name="inner", start=3.5, end=5.5)
+    bench.at(0, spans)
+    assert len(bench.at(12)) == 1
+    bench.at(100, [inner])
+    bench.at(200)
+    assert (bench.runs, bench.ignored, bench.parts) == (at_once([*spans, inner]), {}, {})
+
+
+def test_a_chain_that_comes_before_its_steps_waits_for_them(bench):
+    *steps, _ = whole_run()
+    chain = span(1, end=10, name="rag", attributes={"openinference.span.kind": "CHAIN"})
+    bench.at(0, [chain])
+    bench.at(60, steps)
+    assert bench.at(1000) == at_once([chain, *steps])
+    assert [run.status for run in bench.runs] == ["ok"]
+
+
 def test_saved_spans_are_redacted_and_a_leak_in_them_still_counts(bench):
     results = [{"note": "It is Tr0ub4dor&3x"}, {"password": "Tr0ub4dor&3x"}]
     *steps, root = tool_loop(results, answer=f"Use {KEY}")

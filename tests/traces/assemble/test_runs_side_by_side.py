@@ -7,6 +7,7 @@ from itertools import count
 
 import pytest
 
+from spangauge.traces.assemble import runs_in
 from tests.support.spans import EPOCH_NS, agent, model, span, tool, whole_run
 from tests.traces.assemble.bench import Bench
 
@@ -122,3 +123,16 @@ def test_a_whole_run_is_a_crashs_inner_agent_only_inside_a_call_that_never_ended
     bench.at(25, [asks, *later, *whole_run(10, 9, at=4, name="inner")])
     bench.at(1000)
     assert [run.status for run in bench.runs] == ["incomplete"] + ["ok"] * (not is_inner)
+
+
+def test_a_timeout_keeps_the_plain_spans_that_later_steps_may_hang_from():
+    asks, call, answers, _ = whole_run(10, 9)
+    item, phase = span(9, end=0.1), span(20, 10, start=2, end=2.1, attributes={"user.id": "imelda"})
+    call.parent_id, root = phase.span_id, agent(10, 9, end=10)
+    bench = Bench()
+    bench.at(0, [item, asks, phase])
+    assert [run.status for run in bench.at(300)] == ["incomplete"]
+    assert b"imelda" not in bench.on_disk()
+    bench.at(400, [call, answers, root])
+    bench.at(1000)
+    assert (bench.runs, bench.parts) == (runs_in([item, asks, phase, call, answers, root]), {})

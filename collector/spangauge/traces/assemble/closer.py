@@ -94,6 +94,8 @@ class Closer:
 
         orphans = [tree for tree in forest.orphans if not tree.is_taken]
         expects_more = forest.has_loose_ends or orphans or not trace.logs.keys() <= trace.spans.keys()
+        # A chain with no work in it is no run, but without it its late steps would be a crash.
+        expects_more = expects_more or any(_is_an_unused_chain(tree) for tree in forest.runs)
         wait = self._waits.idle_timeout if expects_more else self._waits.missing_wait
         if not trace.is_empty and (due_at := self._silent_for(trace, wait)) > self._now:
             return due_at
@@ -143,7 +145,7 @@ class Closer:
             trace.remove(tree.members)
             return math.inf
 
-        members = tree.members
+        members, awaits = tree.members, {tree.awaits}
         has_strays = next(forest.strays_in(tree), None) is not None
         if has_strays and bound > self._now:
             return bound
@@ -151,6 +153,7 @@ class Closer:
         if has_strays and not root.parent_id:
             for stray in forest.strays_in(tree):
                 members, stray.is_taken = members + stray.members, True
+                awaits.add(stray.awaits)
 
         rebuilt = self._rebuilder.run_of(trace, root.span_id, root, members)
         wait = self._waits.missing_wait if rebuilt.awaits_spans else self._habits.wait_for(rebuilt)
@@ -158,14 +161,14 @@ class Closer:
             return due_at
         # Otherwise its spans go with the rest of the trace.
         if rebuilt.shows_agent and not is_gateway(rebuilt.run, root, trace):
-            timed_out = bool(tree.awaits) or wait >= self._waits.missing_wait
+            timed_out = any(awaits) or wait >= self._waits.missing_wait
             if not timed_out and root.start_ns <= (outages := self._recorder.outages).last_end_ns:
                 holes = outages.around_holes(root, (held.span for held in members))
                 timed_out = bool(wait or has_strays or holes)
             self._habits.learn_from(rebuilt)
             self.lost_requests.learn(rebuilt, is_plain=False)
             tree.is_taken = True
-            self._recorder.close(trace, rebuilt.run, root, members, [tree.awaits] if timed_out else None)
+            self._recorder.close(trace, rebuilt.run, root, members, sorted(awaits) if timed_out else None)
         return math.inf
 
     def _review_plain_app(self, trace: OpenTrace, tree: Tree) -> float:
@@ -219,7 +222,7 @@ class Closer:
         self.lost_requests.notice(self._recorder.result)
         if (
             not (self._recorder.saver and self._rebuilder.options.reads_plain_apps)
-            or not self.lost_requests.may_include(run.service_name, run.agent)
+            or not self.lost_requests.may_include(run, [held.span for held in crash.members])
             or crash.is_doubtful
             or any(held.role > Role.STEP for held in crash.members)
             or trace.is_under_a_run(crash.trees[0].top)
@@ -236,3 +239,7 @@ class Closer:
                     trace.remove([held for held in each.members if held.span.span_id in trace.spans])
                     for tree in each.trees:
                         tree.is_taken = True
+
+
+def _is_an_unused_chain(tree: Tree) -> bool:
+    return not tree.is_taken and tree.members[0].role is Role.CHAIN

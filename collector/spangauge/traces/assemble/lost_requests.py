@@ -6,7 +6,9 @@ task may have come and gone.
 
 from spangauge.traces.assemble.result import Assembled
 from spangauge.traces.assemble.waits import REMEMBERED_AGENTS
-from spangauge.traces.dialects import Rebuilt
+from spangauge.traces.dialects import Rebuilt, needs_an_agent
+from spangauge.traces.otlp.records import Span
+from spangauge_scorers import Run
 
 
 class LostRequests:
@@ -31,10 +33,10 @@ class LostRequests:
         else:
             self.services_with_agents.add(rebuilt.run.service_name)
 
-    def may_include(self, service: str | None, agent: str | None) -> bool:
-        """Whether the missing span above some steps may be one of them. `agent` is what the steps name."""
+    def may_include(self, run: Run, spans: list[Span]) -> bool:
+        """Whether the missing span above these may be one of them. `run` is what they make without it."""
         if self.read_from_start and not self.dropped_any:
             return False
-        if (service, agent or service) in self._plain:
+        if (run.service_name, run.agent or run.service_name) in self._plain:
             return True
-        return not agent and service not in self.services_with_agents
+        return not (run.agent or run.service_name in self.services_with_agents or needs_an_agent(spans))

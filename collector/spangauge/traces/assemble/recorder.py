@@ -66,7 +66,8 @@ class Recorder:
             run.cost_usd = None
         span_ids = [held.span.span_id for held in members]
         if not run.complete:
-            span_ids += sorted({held.span.parent_id for held in members} - trace.spans.keys())
+            parents = {held.span.parent_id for held in members} - trace.spans.keys()
+            span_ids += sorted(parents.union(filter(None, awaits or ())))
         elif is_open_ended and awaits:
             span_ids += awaits
         closing = Closing(
@@ -172,7 +173,7 @@ class Recorder:
             kept = Kept(
                 run_id, revision, missing, member.span.span_id, len(trace.logs_of(members)), is_open_ended
             )
-            part = self.saver.keep(trace, kept, members, self.now)
+            part = self.saver.keep(trace, kept, members, self.now, bool(closing and closing.complete))
             self.result.parts[part.id] = part
             trace.keep(Provisional(part.id, kept, closing))
 

@@ -3,6 +3,7 @@
 import secrets
 from collections.abc import Iterable
 from contextlib import suppress
+from itertools import islice
 
 from msgspec.structs import replace
 
@@ -18,6 +19,8 @@ from spangauge.traces.assemble.word_index import WordIndex
 from spangauge.traces.dialects import DialectOptions, owner_of, rebuild, stated_session
 from spangauge.traces.dialects.base import Rebuilt, Role, RunSpans
 from spangauge.traces.otlp.records import LogRecord, Span
+
+_NEAR_SPANS = 128
 
 
 class Saver:
@@ -95,13 +98,17 @@ class Saver:
         result.obsolete += trace.saved.parts if trace.saved else ()
         trace.saved = None
 
-    def keep(self, trace: OpenTrace, kept: Kept, members: list[Held], now: float) -> Part:
-        """The spans of a provisional run, with the plain spans above it."""
+    def keep(self, trace: OpenTrace, kept: Kept, members: list[Held], now: float, is_whole: bool) -> Part:
+        """The spans of a provisional run, with the plain spans above it.
+
+        Unless it is whole, its later steps may hang from plain spans that have nothing below them so far.
+        """
         own = {held.span.span_id for held in members}
         tops = {held.span.parent_id: held.span for held in members if held.span.parent_id not in own}
         plain = {e.span.span_id: e for top in tops.values() for e in trace.above(top) if not e.role}
         above = [held for span_id, held in plain.items() if span_id not in own]
-        packed = self._packer.pack(_content(trace, members + above, trace.held_logs_of(members)))
+        near = [] if is_whole else _bare_plain_spans(trace, own | plain.keys())
+        packed = self._packer.pack(_content(trace, members + above + near, trace.held_logs_of(members)))
         return self._part(trace, now, kept, members + above, packed.body)
 
     def _survey(self, trace: OpenTrace, saved: Saved, result: Assembled) -> None:
@@ -166,6 +173,15 @@ class Saver:
         unstored |= {each: result.rewritten[each] for each in part_ids if each in result.rewritten}
         stored = [each for each in part_ids if each not in unstored]
         return {**(self.shelf.bodies(stored) if stored else {}), **unstored}
+
+
+def _bare_plain_spans(trace: OpenTrace, but: set[bytes]) -> list[Held]:
+    """Only their place in the tree, since they may be of another conversation, which can be deleted."""
+    return [
+        replace(held, span=replace(held.span, name="", attributes={}, status_message="", events=()))
+        for held in islice(reversed(trace.spans.values()), _NEAR_SPANS)
+        if not (held.role or held.span.span_id in but)
+    ]
 
 
 def _content(trace: OpenTrace, spans: list[Held], logs: list[HeldLog]) -> Unpacked:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from spangauge.traces.dialects.base import RunSpans
 from spangauge.traces.dialects.exchanges import Call, Exchange
+from spangauge.traces.dialects.frameworks import framework_of
 from spangauge.traces.dialects.genai import SESSION_ID
 from spangauge.traces.dialects.outline import Placed, outline
 from spangauge.traces.dialects.pauses import turn_so_far
@@ -110,6 +111,11 @@ def _asks_for_a_tool(model: Step | None) -> bool:
     if model.reply:
         return bool(model.reply.requests)
     return standard_reason(model.finish_reason or "") == "tool_calls"
+
+
+def needs_an_agent(spans: list[Span]) -> bool:
+    """Whether one is of a framework that writes steps only inside an agent's span."""
+    return any(framework and not framework.has_lone_steps for framework in map(framework_of, spans))
 
 
 def is_our_judge(run: Run) -> bool:

@@ -7,6 +7,7 @@ from spangauge.traces.otlp.records import Span
 
 class AgentFramework(Framework):
     scopes = ("agent_framework", "Experimental.Microsoft.Agents.AI")
+    has_lone_steps = True
     calls_models = False  # A hosted agent calls its model on the server.
     content_hint = "ENABLE_SENSITIVE_DATA=true"
 

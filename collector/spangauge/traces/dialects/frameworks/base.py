@@ -12,6 +12,8 @@ class Framework:
     """The scopes whose content is all JSON, which shows by itself where it was cut off."""
     calls_models = True
     """Its agents always record their model calls, so a run without any has lost spans."""
+    has_lone_steps = False
+    """An app may also use it for single model calls, with no agent."""
     content_hint: str | None = None
     """Set if the convention's own switch does not turn its content on."""
 

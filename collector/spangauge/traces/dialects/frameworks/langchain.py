@@ -14,6 +14,7 @@ _OPENINFERENCE_SCOPE = "openinference.instrumentation.langchain"
 
 class LangChain(Framework):
     scopes: tuple[str, ...] = (_OPENINFERENCE_SCOPE, "opentelemetry.instrumentation.langchain")
+    has_lone_steps = True
     calls_models = False
 
     def kind_of(self, span: Span) -> Kind | None:

@@ -15,6 +15,7 @@ _CONTEXT = "<workflows.context."
 
 class LlamaIndex(Framework):
     scopes = ("openinference.instrumentation.llama_index",)
+    has_lone_steps = True
 
     def kind_of(self, span: Span) -> Kind | None:
         """Every method of a model is marked as a model call, even the one that only builds the request."""

@@ -12,6 +12,7 @@ _OUTPUT_TOOL = "final_result"
 
 class PydanticAI(Framework):
     scopes = ("pydantic-ai",)
+    has_lone_steps = True
     content_hint = "Agent.instrument_all(InstrumentationSettings(include_content=True))"
 
     def kind_of(self, span: Span) -> Kind | None:
