@@ -50,6 +50,14 @@ def healthy_run(size):
     )
 
 
+def run_with_documents(size):
+    """The healthy run, which has also retrieved a sentence about each order."""
+    run = healthy_run(size)
+    orders = [call.result["next"] for call in run.tool_calls]
+    run.retrieved = [f"{order} has shipped, and should reach you within the week." for order in orders]
+    return run
+
+
 def failing_run(size):
     """Every call fails, with an invented id and an argument that breaks the schema."""
     run = healthy_run(size)
@@ -75,20 +83,25 @@ def microseconds(scorers, run):
     return min(one_round() for _ in range(7))
 
 
+def not_passing(scorers):
+    """A scorer that skips even the run with documents does no work here, so its time would mislead."""
+    run = run_with_documents(2)
+    names = [scorer.name for scorer in scorers if scorer.feedback_for(run).outcome != "pass"]
+    return [name for name in names if name not in NEED_A_REFERENCE]
+
+
 def main():
     scorers = [entry.build() for entry in default_scorers()]
-    for scorer in scorers:
-        outcome = scorer.feedback_for(healthy_run(2)).outcome
-        if outcome != "pass" and scorer.name not in NEED_A_REFERENCE:
-            sys.exit(f"{scorer.name} gave {outcome} on the healthy run, so its time would mislead.")
+    if names := not_passing(scorers):
+        sys.exit(f"These do not pass the healthy run, so their time would mislead: {', '.join(names)}")
     missed = []
-    for build in (healthy_run, failing_run):
+    for build in (healthy_run, run_with_documents, failing_run):
         runs = [build(size) for size in SIZES]
-        print(f"\n{build.__name__ + ', µs':20}{''.join(f'{size:>6} calls' for size in SIZES)}      growth")
+        print(f"\n{build.__name__ + ', µs':24}{''.join(f'{size:>6} calls' for size in SIZES)}      growth")
         for name, group in [*((scorer.name, [scorer]) for scorer in scorers), ("together", scorers)]:
             costs = [microseconds(group, run) for run in runs]
             growth = costs[-1] / costs[-2] * SIZES[-2] / SIZES[-1]
-            print(f"{name:20}{''.join(f'{cost:12,.0f}' for cost in costs)}{growth:12.2f}")
+            print(f"{name:24}{''.join(f'{cost:12,.0f}' for cost in costs)}{growth:12.2f}")
             if growth > MOST_GROWTH:
                 missed.append(f"{name} grows faster than linearly on {build.__name__}")
         if build is healthy_run and costs[0] > BUDGET_US:
