@@ -114,6 +114,23 @@ def test_an_open_turn_goes_when_an_agent_that_it_called_is_stored_under_its_id(d
     assert reader.parts() == []
 
 
+@pytest.mark.parametrize("deleted_at", [15, 30, 200], ids=["open", "waiting for its parent", "stored"])
+def test_a_batchs_runs_with_no_id_outlast_a_deletion_whole(database, deleted_at):
+    before, after = whole_run(20, 8, at=80), whole_run(30, 8, at=125)
+    turn = in_session(whole_run(1, 8, at=108), "s1")
+    reader, deletion = Reader(database), Deletion(database)
+    events = {0: before + turn[:1], 20: turn[1:], 40: after, 120: [], 300: []}
+    for time in sorted([*events, deleted_at]):
+        if time == deleted_at:
+            deletion.delete([], ["s1"], NOW + time)
+        else:
+            reader.at(time, events[time])
+    deletion.finish(NOW + 300)
+    assert stored_roots(database) == [20, 30]
+    for root in (20, 30):
+        assert RunReader(database).get(f"{1:032x}-{root:016x}").run.steps == 2
+
+
 def test_a_deletion_does_not_hide_what_other_agents_do_later_in_a_daemons_trace(database):
     reader = Reader(database)
     reader.at(0, in_session(whole_run(1, 8), "s1"))
