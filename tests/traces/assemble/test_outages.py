@@ -60,6 +60,13 @@ def test_a_run_that_lost_steps_is_not_scored(is_first_lost):
     assert limits(bench) == [("ok", OUTAGE)]
 
 
+def test_a_root_that_a_frozen_socket_held_does_not_vouch_for_steps_that_are_visibly_missing():
+    asks, call, _, root = whole_run(at=20)
+    bench = away()
+    bench.at(T + 401, [asks, call, root])
+    assert limits(bench) == [("ok", OUTAGE)]
+
+
 @pytest.mark.parametrize("end", [100, 402])
 def test_a_root_that_overtakes_its_steps_waits_for_them(end):
     first, second, *rest = worker(end)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from spangauge.traces.assemble.held import Held
 from spangauge.traces.assemble.waits import EXPORT_INTERVAL_S
 from spangauge.traces.otlp.records import Span
+from spangauge_scorers import Run
 
 RETRIED_FOR_S = 10.0
 """An SDK's exporter drops a batch that it cannot deliver within this time."""
@@ -55,14 +56,14 @@ class Outages:
         holes = list(_holes(root, [*spans])) if near else []
         return [end / 1e9 for start, end in near if any(at <= end and start <= until for at, until in holes)]
 
-    def may_have_cut(self, root: Span | None, members: list[Held], now: float) -> bool:
+    def may_have_cut(self, run: Run, root: Span, members: list[Held], now: float) -> bool:
         """Whether an exporter may have dropped a part of the run."""
-        if root is None:  # it is a crash if anything came of it after the outage
+        if not run.complete:  # it is a crash if anything came of it after the outage
             heard_at = max(held.received_at for held in members)
             return any(began_at <= now and heard_at <= ended_at for began_at, ended_at in self.ends.items())
-        # A sender that delivered a root from the midst of an outage keeps trying.
         ends = self.around_holes(root, (held.span for held in members))
-        return any(root.end_ns / 1e9 > ended_at - _QUEUED_S for ended_at in ends)
+        # A sender that delivered a root from the midst of an outage keeps trying.
+        return any(run.partial or root.end_ns / 1e9 > ended_at - _QUEUED_S for ended_at in ends)
 
 
 def _holes(root: Span, spans: Sequence[Span]) -> Iterator[tuple[int, int]]:
