@@ -73,7 +73,8 @@ def choose(
         keys.update(conversation_key(session_id, place) for place in places)
         keys.update(asked_key(session_id) for place in places if place != ANYWHERE)
     traces = {*trace_ids, *(run.trace_id for run in (*members, *open_members))}
-    member_ids, chosen = {run.id for run in members}, {}
+    member_ids = {run.id for run in members}
+    chosen: dict[str, Run] = {}
     for trace_id in traces:
         stored = runs_of_trace(connection, trace_id)
         turns = [run for run in stored if run.id in member_ids]
