@@ -117,6 +117,21 @@ def test_a_task_is_the_same_however_slow_and_with_or_without_its_request(lose, t
     assert len(bench.parts) == len(bench.runs)
 
 
+@pytest.mark.parametrize("done", [1, 2, 3, 4])
+def test_a_request_may_end_in_the_midst_of_its_tool_loop(done):
+    bench, steps, request = Bench(), loop(), span(1, end=done + 0.1)
+    send(bench, steps[:done], 0)
+    bench.at(done + 0.1, [request])
+    send(bench, steps[done:], 60)
+    bench.at(1000)
+    assert bench.runs == at_once(request, *steps)
+
+
+def test_a_call_after_the_response_adds_nothing_to_the_turns_duration():
+    [run] = runs_in([span(1, end=3), chat(2, 1, "Hi?"), chat(9, 1, "Make a title.", "Greeting")])
+    assert run.duration_s == 3
+
+
 def test_a_task_with_a_span_of_its_own_needs_no_request():
     bench = Bench()
     bench.at(0.1, [REQUEST])

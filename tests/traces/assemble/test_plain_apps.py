@@ -92,6 +92,8 @@ EMBEDDING = {"gen_ai.operation.name": "embeddings", "gen_ai.request.model": "sma
         ([request(), span(2, 1, attributes={"gen_ai.system": "acme"})], "unknown_convention"),
         ([chat(2, 1, "Hi?")], "missing_parent"),
         ([model(2, 0, calls="lookup")], "unfinished_turn"),
+        ([request(), model(2, 1, calls="lookup")], "unfinished_turn"),
+        ([request(), model(2, 1, calls="lookup", start=200, end=201)], "unfinished_turn"),
     ],
 )
 def test_a_trace_without_a_run_says_whose_it_is_and_why(spans, reason):

@@ -196,7 +196,10 @@ class Closer:
         for rebuilt in [turn.rebuilt for turn in turns if turn.rebuilt.shows_agent]:
             self._habits.learn_from(rebuilt)
             self.lost_requests.learn(rebuilt, is_plain=True)
-        self._plain.close(trace, turns, [top.span_id] if in_background else None)
+        last = turns[-1].rebuilt
+        is_midway = last.is_unfinished or (last.shows_agent and not last.has_ended)
+        may_go_on = in_background or (is_midway and not tree.members[0].role)
+        self._plain.close(trace, turns, [top.span_id] if may_go_on else None)
         return math.inf
 
     def _give_up(self, trace: OpenTrace, orphans: list[Tree]) -> float:

@@ -51,7 +51,7 @@ class PlainTurns:
                 self._recorder.close(trace, rebuilt.run, root, members, tops, is_open_ended=bool(tops))
             elif tops and rebuilt.is_unfinished:
                 self._recorder.keep_for_parent(trace, members, tops, is_open_ended=True)
-                trace.remove(members)
+                trace.remove([held for held in members if held.role])
 
 
 def is_in_background(tree: Tree) -> bool:
@@ -63,14 +63,14 @@ def is_in_background(tree: Tree) -> bool:
 
 def _split(tree: Tree, logs: list[LogRecord]) -> list[tuple[Span, list[Held]]]:
     """Each turn's root and spans. If there are several, each gets a stand-in for the span that they share."""
-    top, steps = tree.top, sum(1 for held in tree.members if held.role)
-    starts = turn_starts(RunSpans("", top, [held.span for held in tree.members], logs)) if steps > 1 else []
-    if not starts and is_in_background(tree):
-        steps_only = [held.span for held in tree.members if held.role]
-        start_ns, end_ns = min(each.start_ns for each in steps_only), max(each.end_ns for each in steps_only)
+    top, steps = tree.top, [held.span for held in tree.members if held.role]
+    spans = RunSpans("", top, [held.span for held in tree.members], logs)
+    if not (starts := turn_starts(spans) if len(steps) > 1 else []):
+        if min(each.end_ns for each in steps) <= top.end_ns + _ROUNDING_NS:
+            return [(top, tree.members)]
+        # A request that waited for no step says nothing of how long the turn took.
+        start_ns, end_ns = min(each.start_ns for each in steps), max(each.end_ns for each in steps)
         return [(replace(top, start_ns=start_ns, end_ns=end_ns), tree.members[1:])]
-    if not starts:
-        return [(top, tree.members)]
     turns: list[list[Held]] = [[] for _ in range(len(starts) + 1)]
     for held in tree.members[1:]:
         # A span around a model call starts before it, and ends after it has started.
