@@ -3,6 +3,8 @@
 import copy
 import math
 import random
+from contextlib import suppress
+from unittest.mock import patch
 
 import pytest
 
@@ -18,8 +20,8 @@ from tests.traces.dialects.recorded import telemetry
 
 def both_ways(monkeypatch, play):
     held_apart = play()
-    with monkeypatch.context() as patch:
-        patch.setattr(WholeRuns, "take", lambda *_: False)
+    with monkeypatch.context() as patched:
+        patched.setattr(WholeRuns, "take", lambda *_: False)
         return held_apart, play()
 
 
@@ -138,7 +140,11 @@ class Untidy:
 
     def feed(self, arrivals):
         self.time += self.chance.choice([0, 1, 4])
-        self.take(self.assembler.feed(copy.deepcopy(arrivals), self.time))
+        arrivals = copy.deepcopy(arrivals)
+        if self.chance.random() < 0.3:  # the store is away when saved spans are needed
+            with patch.object(self.bench, "bodies", side_effect=OSError), suppress(OSError):
+                return self.take(self.assembler.feed(arrivals, self.time))
+        return self.take(self.assembler.feed(arrivals, self.time))
 
     def take(self, assembled):
         self.bench.take(assembled)

@@ -3,9 +3,9 @@
 `assembler` folds spans into open traces and runs their timers, and `holding` keeps those traces in memory.
 Most traces need no opening: `bystanders` show no agent so far, and `whole_runs` came in one request.
 
-`closer` decides when a run is over, `crashes` makes runs of spans without a root, and `recorder` notes the
-outcome. `saving` moves open traces to the store and back, and `recalling` bounds what a trace remembers of
-its closed runs.
+`reviewing` looks at a trace that is due: `closer` decides when a run is over, `crashes` makes runs of spans
+without a root, and `recorder` notes the outcome. `saving` moves open traces to the store and back, and
+`recalling` bounds what a trace remembers of its closed runs.
 """
 
 from spangauge.traces.assemble.arrival import Arrival

@@ -13,6 +13,7 @@ from spangauge.traces.assemble.rebuilding import Rebuilder
 from spangauge.traces.assemble.recalling import recall_since
 from spangauge.traces.assemble.recorder import Recorder
 from spangauge.traces.assemble.result import Assembled
+from spangauge.traces.assemble.reviewing import Reviewer
 from spangauge.traces.assemble.saving import Saver
 from spangauge.traces.assemble.silences import Silences
 from spangauge.traces.assemble.timers import Burst, Timers
@@ -25,11 +26,7 @@ from spangauge.traces.otlp.records import LogRecord, Span
 
 SAVE_AFTER_S = 5.0
 """An open trace's spans are saved this long after they arrive, and the inbox can then let go of them."""
-_SPANS_PER_REST_S = 2000
-"""Looking at a trace costs time for each of its spans, so a large one rests between looks."""
-_LONGEST_REST_S = 20.0
 _LOADED_BYTES = 32 * 2**20
-_MANY_CLOSINGS = 16
 _INNER_AGENT = Role.INNER_AGENT
 _SILENCES_FRESH_S = 60.0
 
@@ -66,8 +63,10 @@ class Assembler:
         self._whole = WholeRuns(options)
         self._timers = Timers()
         self._holding = Holding(saver, self._timers, self._bystanders, waits.missing_wait)
+        self._reviewer = Reviewer(
+            waits, self._closer, self._recorder, self._holding, self._timers, SAVE_AFTER_S
+        )
         self.burst = Burst()
-        self._loaded_bytes = 0
         self._read_shelf_at: float | None = None
 
     @property
@@ -125,7 +124,7 @@ class Assembler:
         self._open_whole_runs(math.inf)
         for trace in sorted(self._holding.traces.values(), key=lambda each: (each.due_at, each.id)):
             if trace.due_at <= max(settled_at, trace.rests_until):
-                self._review(trace, settled_at)
+                self._reviewer.review(trace, settled_at)
         return self.save()
 
     def save(self) -> Assembled:
@@ -213,7 +212,7 @@ class Assembler:
         if matters or trace.fault:
             self._holding.note(trace, arrival)
         if limits.is_over(trace):
-            self._make_room_in(trace, arrival.received_at)
+            self._reviewer.make_room_in(trace, arrival.received_at)
         if trace.matters and (may_decide or trace.waiting or trace.closings or trace.sleepers):
             self._holding.schedule(trace, arrival.received_at + self._waits.settle)
         elif may_decide:
@@ -240,15 +239,9 @@ class Assembler:
         self._holding.size += trace.size - size
         self._holding.note(trace, arrival)
         if limits.is_over(trace):
-            self._make_room_in(trace, arrival.received_at)
+            self._reviewer.make_room_in(trace, arrival.received_at)
         wait = self._waits.settle if trace.waiting or is_awaited else self._waits.idle_timeout
         self._holding.schedule(trace, arrival.received_at + wait)
-
-    def _make_room_in(self, trace: OpenTrace, now: float) -> None:
-        self._review(trace, now, hurries=True)
-        size = trace.size
-        self._recorder.result.ignored_spans["over_limit"] += limits.shed(trace)
-        self._holding.size += trace.size - size
 
     def _advance(self, clock: float) -> None:
         recorder = self._recorder
@@ -260,11 +253,11 @@ class Assembler:
         while timer := self._next_timer(clock):
             due_at, trace_id = timer
             if trace_id not in self._holding.traces:
-                if self._loaded_bytes > _LOADED_BYTES:  # many parked traces may be due at once
+                if self._reviewer.loaded_bytes > _LOADED_BYTES:  # many parked traces may be due at once
                     self._timers.set(trace_id, math.nextafter(clock, math.inf) + 0.1)
                     continue
                 self._holding.recall([trace_id], recorder.result)
-            self._review(self._open(trace_id), due_at)
+            self._reviewer.review(self._open(trace_id), due_at)
 
     def _next_timer(self, clock: float) -> tuple[float, bytes] | None:
         """First closes the whole runs that are due by then. A later one's wait may depend on this trace."""
@@ -272,31 +265,6 @@ class Assembler:
             timer = self._timers.first_due(clock)
             self._close_whole_runs(timer[0] if timer else clock)
         return self._timers.first_due(clock)
-
-    def _review(self, trace: OpenTrace, now: float, *, hurries: bool = False) -> None:
-        size = trace.size
-        try:
-            if self._saver and (trace.saved or trace.sleepers):
-                self._saver.load(trace, self._recorder.result)
-                self._loaded_bytes += trace.size - size
-            was_empty = trace.is_empty
-            due_at = self._closer.review(trace, now, hurries=hurries)
-            if trace.size:
-                limits.trim(trace, now - self._waits.idle_timeout)
-        finally:
-            self._holding.size += trace.size - size
-        has_agent = any(held.role for held in trace.spans.values())
-        trace.matters = bool(trace.logs or has_agent or (trace.spans and trace.fault))
-        rest_s = min(len(trace.spans) / _SPANS_PER_REST_S, _LONGEST_REST_S)
-        trace.rests_until = now + rest_s if now < math.inf else -math.inf
-        # A look costs far less than saving all of it.
-        if not trace.saved and trace.id in self._holding.unsaved:
-            trace.rests_until = min(trace.rests_until, self._holding.unsaved[trace.id][1] + SAVE_AFTER_S)
-        if trace.is_empty and not was_empty and len(trace.closings) > _MANY_CLOSINGS:
-            due_at = now + self._waits.parent_wait  # more will come, and recalling so many is slow
-        trace.due_at = due_at if due_at == math.inf else max(due_at, trace.rests_until)
-        self._timers.set(trace.id, trace.due_at)
-        self._holding.touched.add(trace.id)
 
     def _collect(self, save_until: float) -> Assembled:
         result = self._recorder.result
@@ -307,5 +275,5 @@ class Assembler:
         self._whole.closed.clear()
         result.drop_replaced()
         self._closer.lost_requests.notice(result)
-        self._recorder.result, self._loaded_bytes = Assembled(), 0
+        self._recorder.result, self._reviewer.loaded_bytes = Assembled(), 0
         return result
