@@ -42,7 +42,7 @@ def _opened(text: msgspec.Raw) -> tuple[dict[str, Any], str, list[msgspec.Raw]] 
     """An object's other fields, and the name and items of its only list."""
     try:
         fields = msgspec.json.decode(text, type=dict[str, msgspec.Raw])
-        (key,) = (key for key, value in fields.items() if memoryview(value)[:1] == b"[")
+        (key,) = (key for key, value in fields.items() if memoryview(value)[0] == ord("["))
         items = msgspec.json.decode(fields.pop(key), type=list[msgspec.Raw])
     except (ValueError, RecursionError):
         return None
