@@ -67,9 +67,8 @@ class Group:
 
         def make_worker(inbox, name):
             writer, waits = Writer(self.database), Waits(settle=0.2, idle_timeout=idle_timeout)
-            assembler = Assembler(
-                waits, DialectOptions(), Saver(shelf := OpenTraces(self.database, name), Packer())
-            )
+            saver = Saver(shelf := OpenTraces(self.database, name), Packer())
+            assembler = Assembler(waits, DialectOptions(), saver, listening_since=0.0)
             outbox, privacy = (
                 Outbox(writer, shelf, RunCounters(100), metrics),
                 Privacy(Settings().privacy, b"key"),
