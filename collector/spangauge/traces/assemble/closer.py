@@ -8,17 +8,18 @@ from spangauge.traces.assemble.bystanders import lacks_a_parent
 from spangauge.traces.assemble.callers import Callers
 from spangauge.traces.assemble.closing import Closing
 from spangauge.traces.assemble.crashes import Crash, Crashes, final_crashes
+from spangauge.traces.assemble.doubts import may_lack_a_batch, may_lack_its_start
 from spangauge.traces.assemble.forest import Forest, Tree, forest_of
 from spangauge.traces.assemble.inner_agents import InnerAgents
 from spangauge.traces.assemble.left_behind import heard_at, left_behind
 from spangauge.traces.assemble.look_alikes import is_gateway, why_runless
 from spangauge.traces.assemble.lost_requests import LostRequests
-from spangauge.traces.assemble.plain_turns import PlainTurns, Turn, is_in_background
+from spangauge.traces.assemble.plain_turns import PlainTurns, Turn, is_in_background, may_lack_steps
 from spangauge.traces.assemble.rebuilding import Rebuilder
 from spangauge.traces.assemble.recorder import Recorder
 from spangauge.traces.assemble.trace import OpenTrace
 from spangauge.traces.assemble.waits import LogHabits, Waits
-from spangauge.traces.dialects import Rebuilt, Role
+from spangauge.traces.dialects import Rebuilt, Role, role_of
 from spangauge.traces.otlp.records import LogRecord, Span
 
 log = logging.getLogger(__name__)
@@ -46,6 +47,12 @@ class Closer:
     def close_whole(self, spans: list[Span], rebuilt: Rebuilt, now: float) -> Closing | None:
         """For a run that came whole and has settled. None if it may have to wait, or be no run at all."""
         if rebuilt.awaits_spans or not rebuilt.shows_agent:
+            return None
+        if (
+            rebuilt.start_is_unproven
+            and may_lack_its_start(rebuilt, spans[-1], spans[0], role_of(spans[0]))
+            and not self._recorder.doubts.are_spent(rebuilt.run, now)
+        ):
             return None
         outages = self._recorder.outages
         if spans[-1].start_ns <= outages.last_end_ns and outages.around_holes(spans[-1], spans):
@@ -165,6 +172,10 @@ class Closer:
             if not timed_out and root.start_ns <= (outages := self._recorder.outages).last_end_ns:
                 holes = outages.around_holes(root, (held.span for held in members))
                 timed_out = bool(wait or has_strays or holes)
+            if members is not tree.members and self._recorder.doubts.lost_a_batch(rebuilt.run, members):
+                rebuilt.run.partial = True
+            if not (timed_out or trace.corrects(members)) and may_lack_a_batch(rebuilt, root, members):
+                timed_out = self._recorder.doubts.allow(rebuilt.run, self._now)
             self._habits.learn_from(rebuilt)
             self.lost_requests.learn(rebuilt, is_plain=False)
             tree.is_taken = True
@@ -196,9 +207,10 @@ class Closer:
         for rebuilt in [turn.rebuilt for turn in turns if turn.rebuilt.shows_agent]:
             self._habits.learn_from(rebuilt)
             self.lost_requests.learn(rebuilt, is_plain=True)
-        last = turns[-1].rebuilt
-        is_midway = last.is_unfinished or (last.shows_agent and not last.has_ended)
-        may_go_on = in_background or (is_midway and not tree.members[0].role)
+        is_doubtful = not (in_background or tree.members[0].role) and may_lack_steps(trace, turns)
+        may_go_on = in_background or (
+            is_doubtful and self._recorder.doubts.allow(turns[-1].rebuilt.run, self._now)
+        )
         self._plain.close(trace, turns, [top.span_id] if may_go_on else None)
         return math.inf
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from spangauge.traces.assemble.doubts import may_lack_a_batch
 from spangauge.traces.assemble.forest import Tree
 from spangauge.traces.assemble.held import Held
 from spangauge.traces.assemble.rebuilding import Rebuilder
@@ -59,6 +60,17 @@ def is_in_background(tree: Tree) -> bool:
     top, *below = tree.members
     ended_ns = top.span.end_ns + _ROUNDING_NS
     return not top.role and any(held.role and held.span.end_ns > ended_ns for held in below)
+
+
+def may_lack_steps(trace: OpenTrace, turns: list[Turn]) -> bool:
+    """Whether their request ended at a tool call, or one of them has room for a batch that is late."""
+    last = turns[-1].rebuilt
+    if last.is_unfinished or (last.shows_agent and not last.has_ended):
+        return True
+    return any(
+        rebuilt.shows_agent and not trace.corrects(members) and may_lack_a_batch(rebuilt, root, members)
+        for root, members, rebuilt in turns
+    )
 
 
 def _split(tree: Tree, logs: list[LogRecord]) -> list[tuple[Span, list[Held]]]:

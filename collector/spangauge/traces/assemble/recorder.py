@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 from spangauge.traces.assemble.closing import STEP_GAP_NS, Closing, service_of, session_mark
+from spangauge.traces.assemble.doubts import Doubts
 from spangauge.traces.assemble.forest import Tree
 from spangauge.traces.assemble.held import Held
 from spangauge.traces.assemble.limits import WAS_CUT
@@ -29,6 +30,7 @@ class Recorder:
         self.result = Assembled()
         self.now = 0.0
         self.outages = Outages()
+        self.doubts = Doubts()
         self.listening_since = -math.inf
         """Senders could not reach us before this time, so it counts against no trace."""
 
@@ -108,6 +110,8 @@ class Recorder:
         logs = len(trace.logs_of(members))
         if len(earlier) == len(stored) == 1 and _is_unchanged(earlier[0], closing, logs):
             return stored[0]
+        if earlier:
+            self.doubts.confirm(run)
         self._record(run, closing, stored, members)
         return closing
 

@@ -176,6 +176,11 @@ class OpenTrace:
         records: list[Held | HeldLog] = [*members, *self.held_logs_of(members)]
         return any(each.is_restored for each in records)
 
+    def corrects(self, members: list[Held]) -> bool:
+        """Whether their run would replace a provisional one."""
+        reopened = self.sleepers.open if self.sleepers else None
+        return bool(reopened and any(held.span.span_id in reopened for held in members))
+
     def remove(self, members: Collection[Held]) -> None:
         """Takes spans out, with their logs. Folded ones count until `recount`, as others may share text."""
         freed = 0

@@ -61,6 +61,8 @@ class Rebuilt(msgspec.Struct, gc=False):
     run: Run
     awaits_spans: bool = False
     """A span is visibly missing: a requested call has none, say, or an agent has no model call."""
+    start_is_unproven: bool = False
+    """The first prompt is no turn's opening, an agent did nothing, or a step failed under a healthy root."""
     awaits_logs: bool = False
     """A model span has no content, and its log records have not all arrived, if there will be any."""
     content_from_logs: bool = False

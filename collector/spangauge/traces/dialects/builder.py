@@ -11,7 +11,13 @@ from spangauge.traces.dialects.endings import read_ending
 from spangauge.traces.dialects.exchanges import Exchange, exchanges_in
 from spangauge.traces.dialects.failures import was_stopped
 from spangauge.traces.dialects.frameworks import framework_of
-from spangauge.traces.dialects.gaps import lacks_a_round, lacks_call_before_a_tool, lacks_last_call
+from spangauge.traces.dialects.gaps import (
+    lacks_a_graphs_call,
+    lacks_a_round,
+    lacks_an_agents_start,
+    lacks_call_before_a_tool,
+    lacks_last_call,
+)
 from spangauge.traces.dialects.hosted_calls import add_hosted_calls
 from spangauge.traces.dialects.labels import read_labels
 from spangauge.traces.dialects.node_outputs import read_node_outputs
@@ -120,12 +126,20 @@ class _Draft:
         read_structured_replies(speaker, steps, exchanges)
         first, last = (own[0].model, own[-1]) if own else (None, None)
         began_earlier = bool(first and first.prompt and read_opening(run, first.prompt))
+        self.rebuilt.start_is_unproven = bool(
+            began_earlier
+            or run.input is None
+            or steps.childless_agents
+            or (run.error and root and not root.failed)
+            or (first and first.prompt and first.prompt.turns()[-1].role == "assistant")
+        )
         if root and speaker:
             run.resumed = resume(root, steps, exchanges, began_earlier=began_earlier)
             run.paused = run.error is None and run.guardrail is None and is_paused(speaker, steps, last)
         elif root:
             run.paused = run.error is None and awaits_approval(last)
         if first is None and speaker and (run.resumed or not speaker.calls_models):
+            run.partial = lacks_a_graphs_call(steps, is_resumed=run.resumed)
             called_tools = any(not exchange.place.tool for exchange in exchanges)
             if called_tools or speaker.output is not None or speaker.outputs is not None:
                 return  # An agent that was instrumented by hand need not record its model calls.
@@ -142,6 +156,8 @@ class _Draft:
         lost_the_start = first is None or (began_earlier and not run.resumed)
         if run.guardrail is None:  # A guardrail may stop a run anywhere, even before its first model call.
             lost_between = lacks_call_before_a_tool(steps, exchanges) or lacks_a_round(steps, own)
+            if last and last.place.agent != own[0].place.agent and not run.resumed:
+                lost_between = lost_between or lacks_an_agents_start(own, exchanges)
             run.partial = lost_the_start or lost_the_end or lost_between
 
     def read_calls(self) -> None:

@@ -4,6 +4,8 @@ Frameworks also run tools that no model asked for, end a turn on a tool's result
 model. So an oddity counts as a missing span only if there was time for a model call.
 """
 
+import re
+
 from spangauge.traces.dialects.exchanges import Exchange
 from spangauge.traces.dialects.outline import Outline
 from spangauge.traces.dialects.step import Prompt
@@ -11,6 +13,14 @@ from spangauge.traces.otlp.records import Span
 
 _LONGEST_BOOKKEEPING_NS = 10_000_000
 _LONGEST_SET_UP_NS = 250_000_000
+_STATES = (
+    ("input.value", "output.value"),
+    ("traceloop.entity.input", "traceloop.entity.output"),
+    ("langfuse.observation.input", "langfuse.observation.output"),
+    ("gen_ai.prompt", "gen_ai.completion"),
+)
+_REPLY_ID = re.compile(r'"response_metadata": ?\{".{0,2000}?"id": ?"([^"]{1,200})"')
+"""A message that the application wrote itself has no such metadata."""
 
 
 def lacks_last_call(root: Span, steps: Outline, last: Exchange | None) -> bool:
@@ -68,9 +78,11 @@ def lacks_a_round(steps: Outline, exchanges: list[Exchange]) -> bool:
 
 
 def _follows_unknown_request(exchange: Exchange, prompt: Prompt, steps: Outline) -> bool:
-    asked = {call.request.id for call in exchange.calls if call.request and call.request.id}
+    requests = [call.request for call in exchange.calls if call.request]
+    # An id that is made of the tool's name and a position comes again in each round.
+    asked = {each.id for each in requests if each.id and not each.id.startswith(f"{each.name}_")}
     later: set[str | None] = set()
-    for turn in prompt.newest_first() if asked else ():
+    for turn in prompt.newest_first():
         ids = {request.id for request in turn.requests}
         if ids & asked:
             replies = (placed.step.reply for placed in steps.models) if later else ()
@@ -78,7 +90,62 @@ def _follows_unknown_request(exchange: Exchange, prompt: Prompt, steps: Outline)
         if turn.role == "user" and not turn.results:
             break
         later |= ids
+    return (not asked or later == {None}) and _shows_more_requests(exchange, prompt, steps)
+
+
+def _shows_more_requests(exchange: Exchange, prompt: Prompt, steps: Outline) -> bool:
+    """For requests that ids do not tell apart."""
+    if not (exchange.model and exchange.model.prompt and exchange.successor):
+        return False
+    until_ns = exchange.successor.span.start_ns
+    replies = [each.step.reply for each in steps.models if each.step.span.start_ns < until_ns]
+    in_all = sum(len(reply.requests) for reply in replies if reply)
+    in_line = _requests_in_turn(exchange.model.prompt) + len(exchange.calls)
+    return _requests_in_turn(prompt) > max(in_all, in_line)
+
+
+def _requests_in_turn(prompt: Prompt) -> int:
+    count = 0
+    for turn in prompt.newest_first():
+        if turn.role == "user" and not turn.results:
+            break
+        count += len(turn.requests)
+    return count
+
+
+def lacks_an_agents_start(own: list[Exchange], exchanges: list[Exchange]) -> bool:
+    """A later agent's first prompt ends on the result of a tool that no model call here asked for."""
+    firsts = {each.place.agent: each.model for each in reversed(own)}
+    asked = {call.name for each in exchanges if each.model for call in each.calls}
+    asked.update(r.name for each in own if each.model and each.model.reply for r in each.model.reply.requests)
+    for model in firsts.values():
+        for turn in model.prompt.newest_first() if model and model.prompt else ():
+            if any(request.name not in asked for request in turn.requests):
+                return True
+            if not turn.results:
+                break
     return False
+
+
+def lacks_a_graphs_call(steps: Outline, *, is_resumed: bool) -> bool:
+    """A graph or a node returned a new reply of a LangChain model, which always has a span, and has none."""
+    for placed in steps.all:
+        is_whole_turn = placed is steps.all[0] and not (is_resumed or steps.models)
+        if placed.step.kind in ("agent", "chain") and (is_whole_turn or not placed.has_children):
+            attributes = placed.step.span.attributes
+            for given, returned in _STATES:
+                replies = _latest_replies(attributes.get(returned))
+                if replies and replies - _latest_replies(attributes.get(given)):
+                    return True
+    return False
+
+
+def _latest_replies(state: object) -> set[str]:
+    """The ids of those after the user's last message."""
+    if type(state) is not str:
+        return set()
+    asked_at = max(0, state.rfind('"type": "human"'), state.rfind('"type":"human"'))
+    return set(_REPLY_ID.findall(state, asked_at))
 
 
 def starts_at_once(root: Span, steps: Outline) -> bool:

@@ -1,0 +1,100 @@
+"""Tells which runs that look whole may yet get more spans, so that theirs are worth keeping.
+
+A batch holds the spans that ended in one stretch of time. So one that is being retried can only be missing
+before a run's first span to end, or between two of its spans that came in different requests.
+"""
+
+from itertools import pairwise
+
+from spangauge.traces.assemble.held import Held
+from spangauge.traces.assemble.waits import REMEMBERED_AGENTS
+from spangauge.traces.dialects import Rebuilt, Role
+from spangauge.traces.otlp.records import Span
+from spangauge_scorers import Run
+
+MOST_IN_VAIN = 100
+"""An agent that was doubted so often for nothing just has such runs."""
+_ANOTHER_AFTER_S = 60.0
+_LONGEST_ROOM_NS = 250_000_000
+
+
+class Doubts:
+    """Learns whose runs only look as if they lacked something, and bounds what is kept of those."""
+
+    def __init__(self) -> None:
+        self._clear_at: dict[tuple[str | None, str | None], float] = {}
+        self._filtering: set[str | None] = set()
+        """The services that leave spans out on purpose."""
+
+    def are_spent(self, run: Run, now: float) -> bool:
+        clear_at = self._clear_at.get((run.service_name, run.agent), now)
+        return clear_at > now + (MOST_IN_VAIN - 1) * _ANOTHER_AFTER_S
+
+    def allow(self, run: Run, now: float) -> bool:
+        """Whether this doubtful run may be kept. If so, it is counted."""
+        if self.are_spent(run, now):
+            return False
+        if len(self._clear_at) >= REMEMBERED_AGENTS:
+            self._clear_at.clear()
+        agent = run.service_name, run.agent
+        self._clear_at[agent] = max(self._clear_at.get(agent, now), now) + _ANOTHER_AFTER_S
+        return True
+
+    def confirm(self, run: Run) -> None:
+        """Takes a run that got more spans."""
+        self._clear_at.pop((run.service_name, run.agent), None)
+
+    def lost_a_batch(self, run: Run, members: list[Held]) -> bool:
+        """For a run with missing parents: whether a batch explains each, and no filter in the exporter."""
+        by_end = _by_end(members)
+        present = {held.span.span_id for held in members} | {members[0].span.parent_id}
+        seams = [a.span.end_ns for a, b in pairwise(by_end) if a.received_at != b.received_at]
+        last_seam_ns = max(seams, default=-1)
+        # A parent ends after its children, so it was in no batch if they ended after the last seam.
+        if any(held.span.parent_id not in present and held.span.end_ns > last_seam_ns for held in members):
+            if len(self._filtering) >= REMEMBERED_AGENTS:
+                self._filtering.clear()
+            self._filtering.add(run.service_name)
+        return run.service_name not in self._filtering
+
+
+def may_lack_its_start(rebuilt: Rebuilt, root: Span, first: Span, role: Role) -> bool:
+    """For a run whose start is unproven. `first` is the earliest of its spans to end."""
+    run = rebuilt.run
+    if run.resumed and all(call.step is not None for call in run.tool_calls):
+        return True  # None of the calls that waited is here.
+    # Setting up takes time too, so with no prompt to go by there must be more room.
+    room_ns = _room_ns(run, root) * (2 if run.input is None else 1)
+    return bool(run.steps) and _works_from(first, role, root) - root.start_ns > room_ns
+
+
+def may_lack_a_batch(rebuilt: Rebuilt, root: Span, members: list[Held]) -> bool:
+    run, by_end = rebuilt.run, _by_end(members)
+    if rebuilt.start_is_unproven and may_lack_its_start(rebuilt, root, by_end[0].span, by_end[0].role):
+        return True
+    # Without model calls, a run has holes wherever its model was at work.
+    if not run.steps:
+        return False
+    seams = [(a.span, b) for a, b in pairwise(by_end) if a.received_at != b.received_at]
+    # A quick tool leaves no hole. But a model may seem to have asked for one, or a failure be tried again.
+    if seams and (run.paused or (run.input is None and run.steps > len(run.tool_calls) + 1)):
+        return True
+    if run.error is None and any(a.failed for a, _ in seams):
+        return True
+    room_ns = _room_ns(run, root)
+    return any(_works_from(b.span, b.role, root) - a.end_ns > room_ns for a, b in seams)
+
+
+def _by_end(members: list[Held]) -> list[Held]:
+    """A child ends before its parent, even where a coarse clock shows a tie."""
+    return sorted(members, key=lambda held: (held.span.end_ns, held.received_at, -held.span.start_ns))
+
+
+def _works_from(span: Span, role: Role, root: Span) -> int:
+    """A span that is only around the work accounts for none of its time."""
+    return span.end_ns if role > Role.STEP or span.span_id == root.span_id else span.start_ns
+
+
+def _room_ns(run: Run, root: Span) -> int:
+    """A hole longer than this may hide a step: a quarter of the run's time for each model call."""
+    return min((root.end_ns - root.start_ns) // (4 * (run.steps or 1)), _LONGEST_ROOM_NS)
