@@ -10,6 +10,7 @@ from spangauge_scorers import Completion
 from tests.support.spans import agent, model, span, tool_loop, whole_run
 from tests.traces.assemble.bench import Bench
 from tests.traces.assemble.test_plain_apps import chat
+from tests.traces.dialects.recorded import telemetry
 
 REQUEST = span(1, end=0.1)
 
@@ -219,3 +220,12 @@ def test_a_task_after_an_agents_run_in_the_same_request_is_no_crash():
     steps = send(bench, loop(), 60)
     bench.at(1000)
     assert bench.runs == at_once(*spans, *steps)
+
+
+@pytest.mark.parametrize("name", ["crossed/langgraph-oi-mcp", "crossed/langgraph-langfuse-mcp"])
+def test_a_graph_that_is_killed_after_its_model_answered_is_no_task(name):
+    bench = Bench()
+    bench.at(0, [span(1, trace=7)])
+    bench.at(100, [min(telemetry(name)[0], key=lambda each: each.end_ns)])
+    bench.at(9999)
+    assert [run.status for run in bench.runs] == ["incomplete"]

@@ -115,7 +115,15 @@ def _asks_for_a_tool(model: Step | None) -> bool:
 
 def needs_an_agent(spans: list[Span]) -> bool:
     """Whether one is of a framework that writes steps only inside an agent's span."""
-    return any(framework and not framework.has_lone_steps for framework in map(framework_of, spans))
+    return any(map(_names_a_node, spans)) or any(
+        framework and not framework.has_lone_steps for framework in map(framework_of, spans)
+    )
+
+
+def _names_a_node(span: Span) -> bool:
+    """LangChain's calls may stand alone, but those of a graph say so, under a key or in their metadata."""
+    in_metadata = '"langgraph_node"' in (text(span.attributes.get("metadata")) or "")
+    return in_metadata or any(key.endswith(".langgraph_node") for key in span.attributes)
 
 
 def is_our_judge(run: Run) -> bool:
