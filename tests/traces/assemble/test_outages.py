@@ -85,6 +85,38 @@ def test_other_runs_are_final_as_ever(end, outage):
     assert (limits(bench), bench.parts) == ([("ok", None)], {})
 
 
+def overloaded(bench, seconds):
+    """A full inbox takes a run at each of these times, refuses others, and is read a minute later."""
+    for second in seconds:
+        bench.assembler.excuse(T, T + second + 60)
+        bench.at(T + second, whole_run(at=second - 10, trace=100 + second))
+
+
+@pytest.mark.parametrize("every_s", [1, 20])
+def test_runs_keep_closing_while_a_full_inbox_takes_some_requests(every_s):
+    bench = Bench()
+    overloaded(bench, range(1, 200 * every_s, every_s))
+    assert len(bench.runs) > 190
+    assert bench.assembler.open_traces < 10
+    assert {(run.status, run.limit) for run in bench.runs} == {("ok", None)}
+
+
+def test_a_run_whose_root_a_full_inbox_refuses_is_not_scored_until_it_comes():
+    bench, (*steps, root) = Bench(), whole_run(at=-20)
+    bench.at(T - 5, steps)
+    overloaded(bench, range(1, 400))
+    assert (bench.runs[0].status, bench.runs[0].limit) == ("incomplete", OUTAGE)
+    bench.at(T + 400, [root])
+    assert limits(bench)[0] == ("ok", None)
+
+
+def test_waits_stop_when_a_full_inbox_takes_no_more():
+    bench = away()
+    bench.at(T + 25, whole_run()[:2])
+    assert not any(bench.at(T + second) for second in range(26, 700))
+    assert limits(bench) == [("incomplete", OUTAGE)]
+
+
 def test_while_no_worker_ran_only_a_silence_is_an_outage():
     outages = Outages()
     outages.unwatched = 100, 300

@@ -9,6 +9,7 @@ from spangauge.traces.assemble.bystanders import Bystanders
 from spangauge.traces.assemble.closer import Closer
 from spangauge.traces.assemble.held import Held, HeldLog
 from spangauge.traces.assemble.holding import Holding
+from spangauge.traces.assemble.outages import RETRIED_FOR_S
 from spangauge.traces.assemble.rebuilding import Rebuilder
 from spangauge.traces.assemble.recalling import recall_since
 from spangauge.traces.assemble.recorder import Recorder
@@ -56,6 +57,7 @@ class Assembler:
         self._first_position = 1 if listening_since is None else 0  # an inbox's, or a partition's
         self._outages = {since: since}
         """The end of each, by its start."""
+        self._heard_at = -math.inf
         self._recorder = Recorder(saver, Silences(waits.idle_timeout))
         self.outages = self._recorder.outages
         self._closer = Closer(waits, Rebuilder(options, saver), self._recorder)
@@ -98,6 +100,8 @@ class Assembler:
         for arrival, by_trace in zip(arrivals, grouped, strict=True):
             now = arrival.received_at
             self._advance(now)
+            if by_trace or arrival.logs:
+                self._heard_at = now
             before = self._holding.size + self._whole.size
             for trace_id, spans in by_trace.items():
                 if self._hold_lightly(trace_id, spans, arrival):
@@ -244,10 +248,20 @@ class Assembler:
         self._holding.schedule(trace, arrival.received_at + wait)
 
     def _advance(self, clock: float) -> None:
+        for began_at in [began_at for began_at in self._outages if began_at <= clock]:
+            until = min(self._outages[began_at], clock)
+            if self._outages[began_at] <= clock:
+                del self._outages[began_at]
+            # An inbox can stay full for hours and still take some requests. Only a silence stops the waits.
+            if self._heard_at > began_at + RETRIED_FOR_S:
+                if until < self._heard_at + RETRIED_FOR_S:
+                    continue
+                self._run_timers(self._heard_at + RETRIED_FOR_S)
+            self._recorder.listening_since = max(self._recorder.listening_since, until)
+        self._run_timers(clock)
+
+    def _run_timers(self, clock: float) -> None:
         recorder = self._recorder
-        if self._outages:
-            for began_at in [began_at for began_at in self._outages if began_at <= clock]:
-                recorder.listening_since = max(recorder.listening_since, self._outages.pop(began_at))
         if self._bystanders.size:
             recorder.result.count_runless(self._bystanders.expire(clock, recorder.listening_since))
         while timer := self._next_timer(clock):
