@@ -4,7 +4,7 @@ import pytest
 
 from spangauge.traces.assemble.outages import Outages
 from spangauge.traces.assemble.recorder import OUTAGE
-from tests.support.spans import EPOCH_NS, agent, model, tool, whole_run
+from tests.support.spans import EPOCH_NS, agent, model, span, tool, whole_run
 from tests.traces.assemble.bench import Bench
 
 T = EPOCH_NS / 1e9
@@ -83,6 +83,15 @@ def test_other_runs_are_final_as_ever(end, outage):
     bench = away(*outage)
     bench.at(T + 403, [first, second, *rest] if end == 402 else [first, *rest])
     assert (limits(bench), bench.parts) == ([("ok", None)], {})
+
+
+@pytest.mark.parametrize("has_request", [False, True])
+def test_a_task_is_not_failed_for_a_call_that_it_may_have_tried_again_in_an_outage(has_request):
+    bench = away()
+    bench.at(T + 1)
+    bench.assembler.park(1.0)  # so a request may have been let go
+    bench.at(T + 9, [span(1, end=0.1)] * has_request + [model(2, 1, start=1, end=8, failed=True)])
+    assert limits(bench) == [("error", OUTAGE)]
 
 
 def overloaded(bench, seconds):

@@ -56,11 +56,16 @@ class Outages:
         holes = list(_holes(root, [*spans])) if near else []
         return [end / 1e9 for start, end in near if any(at <= end and start <= until for at, until in holes)]
 
-    def may_have_cut(self, run: Run, root: Span, members: list[Held], now: float) -> bool:
+    def may_have_cut(
+        self, run: Run, root: Span, members: list[Held], now: float, is_open_ended: bool
+    ) -> bool:
         """Whether an exporter may have dropped a part of the run."""
-        if not run.complete:  # it is a crash if anything came of it after the outage
+        # No root proves that a task ended at its error. Either stands if anything came after the outage.
+        if not run.complete or (is_open_ended and run.error and not root.failed):
             heard_at = max(held.received_at for held in members)
-            return any(began_at <= now and heard_at <= ended_at for began_at, ended_at in self.ends.items())
+            is_cut = any(began_at <= now and heard_at <= ended_at for began_at, ended_at in self.ends.items())
+            if is_cut or not run.complete:
+                return is_cut
         ends = self.around_holes(root, (held.span for held in members))
         # A sender that delivered a root from the midst of an outage keeps trying.
         return any(run.partial or root.end_ns / 1e9 > ended_at - _QUEUED_S for ended_at in ends)

@@ -61,7 +61,7 @@ class Recorder:
         if cut or began_ns <= trace.cut_until_ns:
             run.partial, run.usage_partial, run.limit = True, True, LIMIT
             run.cost_usd = None
-        elif awaits is not None and self.outages.may_have_cut(run, first, members, self.now):
+        elif awaits is not None and self.outages.may_have_cut(run, first, members, self.now, is_open_ended):
             run.partial, run.usage_partial, run.limit = True, True, OUTAGE
             run.cost_usd = None
         span_ids = [held.span.span_id for held in members]
