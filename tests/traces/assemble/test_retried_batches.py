@@ -147,3 +147,20 @@ def test_an_app_whose_every_request_ends_at_a_tool_call_does_not_fill_the_disk()
         bench.at(trace / 10, [asks, span(1, trace=trace, end=1.1)])
     bench.at(999)
     assert len(bench.parts) == MOST_IN_VAIN
+
+
+def test_a_parent_that_comes_late_shows_that_its_service_does_not_filter():
+    bench = Bench()
+    # The first time, the requests on either side of the late one share a commit, and so a time.
+    for trace, apart_s in (1, 0), (2, 1):
+        spans, late = three_rounds(), span(99, 1, start=1, end=2)
+        spans[1].parent_id = late.span_id
+        for each in (*spans, late):
+            each.trace_id = trace.to_bytes(16)
+        bench.at(100 * trace, spans[:2])
+        bench.at(100 * trace + apart_s, spans[2:])
+        (before,) = bench.at(100 * trace + 20)
+        bench.at(100 * trace + 30, [late])
+        bench.at(100 * trace + 50)
+    assert before.partial
+    assert [run.partial for run in bench.runs] == [False, False]

@@ -40,18 +40,19 @@ class Doubts:
         self._clear_at[agent] = max(self._clear_at.get(agent, now), now) + _ANOTHER_AFTER_S
         return True
 
-    def confirm(self, run: Run) -> None:
+    def confirm(self, run: Run, members: list[Held]) -> None:
         """Takes a run that got more spans."""
         self._clear_at.pop((run.service_name, run.agent), None)
+        if run.service_name in self._filtering and run.complete and not _without_parent(members):
+            self._filtering.remove(run.service_name)
 
     def lost_a_batch(self, run: Run, members: list[Held]) -> bool:
         """For a run with missing parents: whether a batch explains each, and no filter in the exporter."""
         by_end = _by_end(members)
-        present = {held.span.span_id for held in members} | {members[0].span.parent_id}
         seams = [a.span.end_ns for a, b in pairwise(by_end) if a.received_at != b.received_at]
         last_seam_ns = max(seams, default=-1)
         # A parent ends after its children, so it was in no batch if they ended after the last seam.
-        if any(held.span.parent_id not in present and held.span.end_ns > last_seam_ns for held in members):
+        if any(span.end_ns > last_seam_ns for span in _without_parent(members)):
             if len(self._filtering) >= REMEMBERED_AGENTS:
                 self._filtering.clear()
             self._filtering.add(run.service_name)
@@ -83,6 +84,12 @@ def may_lack_a_batch(rebuilt: Rebuilt, root: Span, members: list[Held]) -> bool:
         return True
     room_ns = _room_ns(run, root)
     return any(_works_from(b.span, b.role, root) - a.end_ns > room_ns for a, b in seams)
+
+
+def _without_parent(members: list[Held]) -> list[Span]:
+    """The root is the first member, and does not count."""
+    present = {held.span.span_id for held in members} | {members[0].span.parent_id}
+    return [held.span for held in members if held.span.parent_id not in present]
 
 
 def _by_end(members: list[Held]) -> list[Held]:

@@ -111,7 +111,7 @@ class Recorder:
         if len(earlier) == len(stored) == 1 and _is_unchanged(earlier[0], closing, logs):
             return stored[0]
         if earlier:
-            self.doubts.confirm(run)
+            self.doubts.confirm(run, members)
         self._record(run, closing, stored, members)
         return closing
 
