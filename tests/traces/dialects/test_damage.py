@@ -3,6 +3,7 @@
 import msgspec
 import pytest
 
+from spangauge.traces.dialects import calls_asked_for
 from tests.traces.dialects.recorded import NON_ADK, named, rebuilt, telemetry, without
 
 EMITTERS = ["adk-span-content", "adk-logs-content", "adk-legacy", "adk-1x", "adk-openinference"]
@@ -53,6 +54,13 @@ def test_a_root_alone_is_partial(emitter):
     run = result.run
     assert (result.awaits_spans, run.partial) == (True, True)
     assert (run.output, run.steps, run.content_hint) == (None, None, None)
+
+
+@pytest.mark.parametrize("name", ["mlflow-genai-semconv/sequential", "kinds/interrupt-on-root"])
+def test_a_run_that_lost_its_model_calls_is_not_said_to_export_no_content(name):
+    spans = [span for span in telemetry(name)[0] if calls_asked_for(span) is None]
+    run = rebuilt(spans).run
+    assert (run.input, run.output, run.content_hint) == (None, None, None)
 
 
 @pytest.mark.parametrize("emitter", EMITTERS)

@@ -227,7 +227,10 @@ def _content_hint(run: Run, speaker: Step | None, models: list[Placed]) -> str |
     if models and run.complete:
         # A call that failed may have recorded nothing, whatever the settings.
         return None if all(each.step.span.failed for each in models) else models[0].step.content_hint
-    return speaker.content_hint if speaker and not run.partial else None
+    # Tools that show content rule out a setting. A Collector may have dropped the model calls for their size.
+    if run.partial or any(call.args is not None or call.result_captured for call in run.tool_calls):
+        return None
+    return speaker.content_hint if speaker else None
 
 
 def _shows_agent(run: Run, root: Span | None, steps: list[Placed], exchanges: list[Exchange]) -> bool:
