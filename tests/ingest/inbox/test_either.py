@@ -12,7 +12,7 @@ from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsSer
 
 from spangauge.config.kafka import KafkaSettings
 from spangauge.ingest.inbox.kafka import KafkaConsumer, KafkaWriter
-from spangauge.ingest.inbox.sqlite import SqliteInbox
+from spangauge.ingest.inbox.sqlite import DELIVERY_BYTES, SqliteInbox
 from spangauge.traces.otlp.decode import decode_logs, decode_spans
 from tests.support.agent_runs import agent_runs
 from tests.support.service import wait_until
@@ -152,13 +152,15 @@ def test_concurrent_writers_never_break_the_clock_promise(opened):
 
 
 def test_the_clock_does_not_pass_a_backlog(opened):
-    chance = random.Random(0)
+    chance, backlog = random.Random(0), []
+    while sum(map(len, backlog[:-1])) <= DELIVERY_BYTES:
+        backlog.append(agent_runs(chance, 500).SerializeToString())
     with opened() as (writer, _):
-        put(writer, *(agent_runs(chance, 500).SerializeToString() for _ in range(6)))
+        put(writer, *backlog)
     written_at = time.time()
     with opened() as (_, reader):
         spans, clocks = 0, []
-        while spans < 6 * 500 * 4:
+        while spans < len(backlog) * 500 * 4:
             entries, clock = reader.read(0.05)
             spans += sum(len(decode_spans(entry.payload)) for entry in entries)
             clocks.append(clock)

@@ -11,7 +11,7 @@ from spangauge.base.errors import UserError
 from spangauge.ingest.inbox import fresh
 from spangauge.ingest.inbox.base import InboxUnavailable
 from spangauge.ingest.inbox.entry_file import EntryFile
-from spangauge.ingest.inbox.sqlite import SqliteInbox
+from spangauge.ingest.inbox.sqlite import DELIVERY_BYTES, SqliteInbox
 
 MEGABYTE = random.Random(0).randbytes(2**20)
 
@@ -112,7 +112,7 @@ def test_the_clock_waits_for_a_commit_that_later_requests_then_share(opened, clo
 def test_the_clock_does_not_pass_a_backlog(opened, clock):
     with opened() as inbox:
         for _ in range(3):
-            put(inbox, MEGABYTE)
+            put(inbox, bytes(DELIVERY_BYTES // 2))
             clock.now += 1
         assert [(len(each.entries), each.clock) for each in (inbox.read(0), inbox.read(0))] == [
             (2, 1002),

@@ -22,8 +22,8 @@ from spangauge.traces.otlp.records import Signal
 
 logger = logging.getLogger(__name__)
 
-DELIVERY_BYTES = 2 * 1024 * 1024
-"""A delivery ends with the entry that takes it past this size, uncompressed."""
+DELIVERY_BYTES = 6 * 2**20
+"""A delivery ends with the entry that takes it past this size, uncompressed. Its runs share one commit."""
 
 
 class SqliteInbox:

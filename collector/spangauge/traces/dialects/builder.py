@@ -52,8 +52,8 @@ from spangauge_scorers.core.run import Run
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _ORDER = attrgetter("start_ns", "span_id")
 _HOSTED_CALLS = attrgetter("step.hosted_calls")
-_BATCH = 64
-"""With many more runs at a time, their spans no longer stay in the caches."""
+_BATCH = 16
+"""With more runs at a time, their spans no longer stay in the caches."""
 
 
 def rebuild(run_spans: RunSpans, options: DialectOptions) -> Rebuilt:
