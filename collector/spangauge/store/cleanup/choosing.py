@@ -12,8 +12,9 @@ from spangauge.base.errors import UserError
 from spangauge.store.db.schema import kept_runs, runs
 from spangauge.store.runs.buried import outline, runs_of_trace, turn_key
 from spangauge.store.runs.companions import DeletedInTrace, DeletedTurn, open_key, trace_key, trace_keys
-from spangauge.store.runs.open_traces import open_runs_of
+from spangauge.store.runs.open_traces import awaiting_a_parent, open_runs_of
 from spangauge.store.runs.tombstones import ConversationScope, asked_key, conversation_key, deletion_times
+from spangauge.store.runs.unfinished_turns import unfinished_among, unfinished_key
 from spangauge_scorers import Run
 
 ANYWHERE = ConversationScope()
@@ -39,7 +40,9 @@ class Chosen(NamedTuple):
     """By id, each as its `outline`."""
     keys: set[str]
     """The tombstones that keep them out."""
-    open_runs: int = 0
+    open_runs: int
+    unfinished: set[str]
+    """The tombstones that keep out the rest of the turns that may still be going on."""
 
 
 def expired_copies(connection: sa.Connection) -> list[tuple[int, Run]]:
@@ -87,7 +90,10 @@ def choose(
         keys.update(turn_key(trace_key(trace_id), turn) for turn in deleted.among(others).ended)
         going = member_ids | deleted.companions(others)
         chosen |= {run.id: run for run in stored if trace_id in trace_ids or run.id in going}
-    return Chosen(chosen, keys, len({run.trace_id for run in unended}))
+    pieces, awaiting = unfinished_among(connection, members), awaiting_a_parent(connection, session_ids)
+    sub_agents = [run for run in pieces if run.complete and run.id in awaiting]
+    open_traces = {run.trace_id for run in (*unended, *sub_agents)}
+    return Chosen(chosen, keys, len(open_traces), set(map(unfinished_key, (*pieces, *open_members))))
 
 
 def _places(conversation: list[Run]) -> list[ConversationScope]:

@@ -42,6 +42,7 @@ from spangauge.store.runs.tombstones import (
     bury,
     forget_stored_turns,
 )
+from spangauge.store.runs.unfinished_turns import UNFINISHED
 from spangauge_scorers import Run
 
 INBOX_WAIT_S = 10.0
@@ -62,7 +63,7 @@ class Deleted:
     later_turns: int = 0
     """The runs that stay, from whose history the deleted turns were cut."""
     open_runs: int = 0
-    """The runs that had not ended, and whose saved spans were deleted. Those of one trace count as one."""
+    """The runs that had not ended, also if only sub-agents had come. Those of one trace count as one."""
 
 
 class Deletion:
@@ -99,6 +100,7 @@ class Deletion:
             chosen = choose(connection, trace_ids, session_ids, scope, copies)
             deleted = list(chosen.runs.values())
             bury(connection, chosen.keys, now)
+            bury(connection, chosen.unfinished, UNFINISHED)
             rewritten = self._erase(connection, chosen.runs, later, now, trace_ids)
             for chunk in chunks(sorted(session_ids)):
                 is_in_scope = waiting_scores.c.service_name.in_(("", scope.service_name))

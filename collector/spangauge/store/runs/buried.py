@@ -13,14 +13,21 @@ from spangauge.store.db.schema import kept_runs, runs, tombstones
 from spangauge.store.runs.bodies import unpack_without_shared
 from spangauge.store.runs.catalogue import start_of
 from spangauge.store.runs.companions import DeletedInTrace, DeletedTurn, open_key, trace_key, trace_keys
+from spangauge.store.runs.record import RunRecord
 from spangauge.store.runs.search import is_of_trace
 from spangauge.store.runs.tombstones import bury, conversation_keys, deletion_times, starts_with
+from spangauge.store.runs.unfinished_turns import (
+    NEIGHBOURS,
+    UNFINISHED,
+    end_of_turn,
+    is_new_turn,
+    may_lack_its_root,
+    unfinished_key,
+)
 from spangauge.traces.assemble.shelf import Part
 from spangauge_scorers import Run
 
 _UNSWEPT = "unswept+"
-_NEIGHBOURS = 100
-"""So many stored runs of a trace tell whether it is a batch."""
 _OUTLINED = (
     *("id", "trace_id", "service_name", "environment", "agent", "session_id"),
     *("started_at", "duration_s", "input", "output", "content_hint", "complete"),
@@ -52,20 +59,20 @@ def deleted_in(connection: sa.Connection, trace_id: str, deleted_at: Mapping[str
     return DeletedInTrace(under(trace_key(trace_id)), under(open_key(trace_id)), deleted_at)
 
 
-def buried_among(connection: sa.Connection, closed: Sequence[tuple[Run, float]]) -> set[str]:
-    """Takes runs, each with its time of closing, and returns the ids of those that were deleted."""
-    deleted_at = deletion_times(connection, (key for run, _ in closed for key in _keys_of(run)))
+def buried_among(connection: sa.Connection, closed: Sequence[RunRecord]) -> set[str]:
+    """The ids of those that were deleted."""
+    deleted_at = deletion_times(connection, (key for each in closed for key in _keys_of(each.run)))
     by_trace = defaultdict(list)
-    for run, closed_at in closed if deleted_at else ():
-        by_trace[run.trace_id].append((run, closed_at))
+    for record in closed if deleted_at else ():
+        by_trace[record.run.trace_id].append(record)
     buried: set[str] = set()
     for trace_id, arriving in by_trace.items():
         buried |= _bury_turns(connection, trace_id, arriving, deleted_at)
-        others = {run.id: run for run, _ in arriving if run.id not in buried}
+        others = {each.run.id: each.run for each in arriving if each.run.id not in buried}
         if trace_id in deleted_at:
             buried.update(others)
         elif any(map(DeletedInTrace([], [], deleted_at).may_reach, others.values())):
-            some = sa.select(runs.c.body).where(is_of_trace(runs, trace_id)).limit(_NEIGHBOURS)
+            some = sa.select(runs.c.body).where(is_of_trace(runs, trace_id)).limit(NEIGHBOURS)
             stored = [run for run in map(outline, connection.scalars(some)) if run.id not in others]
             deleted_at |= deletion_times(connection, chain(*map(trace_keys, stored)))
             deleted = deleted_in(connection, trace_id, deleted_at)
@@ -74,23 +81,50 @@ def buried_among(connection: sa.Connection, closed: Sequence[tuple[Run, float]])
 
 
 def _bury_turns(
-    connection: sa.Connection, trace_id: str, arriving: list[tuple[Run, float]], deleted_at: dict[str, float]
+    connection: sa.Connection, trace_id: str, arriving: list[RunRecord], deleted_at: dict[str, float]
 ) -> set[str]:
     """Finds the deleted conversations' own turns among the runs of one trace, and notes them."""
     buried = set()
     # A turn that names its conversation comes first, and clears its neighbours of being that turn.
-    for run, closed_at in sorted(arriving, key=lambda each: not each[0].session_id):
+    for record in sorted(arriving, key=lambda each: not each.run.session_id):
+        run, closed_at = record.run, record.closed_at
         at = _latest(deleted_at, conversation_keys(run))
-        if min(closed_at, start_of(run)) <= at or (
-            open_key(trace_id) in deleted_at
-            and deleted_in(connection, trace_id, deleted_at).may_be_open_turn(run)
-        ):
+        is_from_before = min(closed_at, start_of(run)) <= at
+        if run.session_id:
+            goes = _follow_turn(connection, record, arriving, deleted_at, is_from_before)
+        else:
+            goes = open_key(trace_id) in deleted_at
+            goes = goes and deleted_in(connection, trace_id, deleted_at).may_be_open_turn(run)
+        if goes:
             buried.add(run.id)
             # Its late spans may not name the conversation, and the agents that it called may be stored.
             at, turn = max(at, closed_at), DeletedTurn.of(run)
             bury(connection, [*trace_keys(run), turn_key(trace_key(trace_id), turn), _UNSWEPT + trace_id], at)
             deleted_at |= dict.fromkeys(trace_keys(run), at)
     return buried
+
+
+def _follow_turn(
+    connection: sa.Connection,
+    record: RunRecord,
+    arriving: list[RunRecord],
+    deleted_at: dict[str, float],
+    is_from_before: bool,
+) -> bool:
+    """Whether a run that names a conversation is of a deleted turn. Notes how long that turn goes on."""
+    run, key = record.run, unfinished_key(record.run)
+    until = deleted_at.get(
+        key, UNFINISHED if is_from_before and may_lack_its_root(record.closing) else -math.inf
+    )
+    if until == UNFINISHED:
+        deleted = deleted_in(connection, run.trace_id, deleted_at)
+        if not is_from_before and is_new_turn(connection, record, arriving, deleted):
+            until = math.nextafter(start_of(run), -math.inf)
+        else:
+            until = end_of_turn(connection, record, arriving, deleted)
+        bury(connection, [key], until)
+        deleted_at[key] = until
+    return is_from_before or start_of(run) <= until
 
 
 def left_over(connection: sa.Connection, trace_id: str) -> dict[str, Run]:
@@ -127,7 +161,7 @@ def buried_parts(connection: sa.Connection, parts: Sequence[Part]) -> set[int]:
     """The ids of the saved spans that belong to something deleted."""
     owners = [(part, stand_in(part)) for part in parts]
     deleted_at = deletion_times(connection, (key for _, run in owners for key in _keys_of(run)))
-    buried, turns = set(), defaultdict(list)
+    buried, turns, going_on = set(), defaultdict(list), set()
     for part, run in owners:
         if part.started_at <= (at := _latest(deleted_at, conversation_keys(run))):
             buried.add(part.id)
@@ -135,8 +169,16 @@ def buried_parts(connection: sa.Connection, parts: Sequence[Part]) -> set[int]:
             if not (part.kept and part.kept.run_id):  # a closed run tells its own times
                 bury(connection, [key := open_key(part.trace_id.hex()), turn_key(key, turn)], at)
                 deleted_at[key] = at
+                if (key := unfinished_key(run)) not in deleted_at:
+                    bury(connection, [key], UNFINISHED)
+                    deleted_at[key] = UNFINISHED
     for part, run in owners:
-        if run.trace_id in deleted_at:
+        if part.session_id and part.started_at <= deleted_at.get(unfinished_key(run), -math.inf):
+            buried.add(part.id)
+            if not part.kept:  # its spans may be in a part that is shared with other conversations
+                going_on.add(part.trace_id)
+    for part, run in owners:
+        if run.trace_id in deleted_at or (part.trace_id in going_on and not (part.session_id or part.kept)):
             buried.add(part.id)
         elif not part.session_id:
             deleted = deleted_in(connection, part.trace_id.hex(), deleted_at)
@@ -148,7 +190,8 @@ def buried_parts(connection: sa.Connection, parts: Sequence[Part]) -> set[int]:
 
 
 def _keys_of(run: Run) -> list[str]:
-    return [run.trace_id, open_key(run.trace_id), *conversation_keys(run), *trace_keys(run)]
+    named = [*conversation_keys(run), unfinished_key(run)] if run.session_id else []
+    return [run.trace_id, open_key(run.trace_id), *named, *trace_keys(run)]
 
 
 def _latest(deleted_at: Mapping[str, float], keys: list[str]) -> float:

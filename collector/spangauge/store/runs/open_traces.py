@@ -216,6 +216,13 @@ def open_runs_of(
     ]
 
 
+def awaiting_a_parent(connection: sa.Connection, session_ids: Collection[str]) -> set[str]:
+    """The ids of these conversations' provisional runs that have a missing span above them."""
+    column = trace_parts.c
+    query = sa.select(column.kept).where(column.session_id.in_(session_ids), column.kept.is_not(None))
+    return {kept.run_id for kept in map(_decode_kept, connection.scalars(query)) if kept.awaits}
+
+
 def is_open(connection: sa.Connection, session_ids: Collection[str], since: float) -> bool:
     """Whether a turn of these conversations that began before `since` is still open."""
     column = trace_parts.c

@@ -135,7 +135,7 @@ class RunWriter:
     def _without_deleted(self, connection: sa.Connection, new: list[Prepared]) -> list[Prepared]:
         """Drops the runs that were deleted on their way, and cuts deleted turns out of the others."""
         records = [each.record for each in new]
-        buried = buried_among(connection, [(each.run, each.closed_at) for each in records])
+        buried = buried_among(connection, records)
         for each in records:
             if each.run.id in buried:
                 note_deleted(connection, [each.run], each.closed_at)

@@ -41,6 +41,8 @@ class Closing(msgspec.Struct, array_like=True, gc=False):
     """Rises each time that the run is replaced."""
     session_mark: int = 0
     """Tells the conversations of a trace apart. 0 if the run names none."""
+    lacked_a_parent: bool = False
+    """It closed while a span above it, or above one of its steps, was missing."""
 
     def span_ids(self) -> Iterator[bytes]:
         packed = self.packed_span_ids

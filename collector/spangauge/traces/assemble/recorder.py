@@ -82,7 +82,7 @@ class Recorder:
             session_mark=session_mark(self.as_stored(run.session_id)) if first.parent_id else 0,
         )
         if self.saver and awaits is not None:
-            closing.run_id = run.id
+            closing.run_id, closing.lacked_a_parent = run.id, any(awaits)
         if trace.sleepers:
             closing = self._correct(trace, run, closing, members)
         else:
