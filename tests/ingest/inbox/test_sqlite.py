@@ -1,5 +1,6 @@
 import random
 import resource
+import shutil
 import sqlite3
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -214,3 +215,46 @@ def test_a_refused_request_does_not_come_back_from_memory_at_its_position(opened
             put(inbox, MEGABYTE)
         put(inbox, b"next")
         assert [(each.position, each.payload) for each in inbox.read(0).entries] == [(1, b"next")]
+
+
+def downtime_after_a_kill(tmp_path, clock):
+    """Starts, 3 s later, from the files as they are."""
+    (copy := tmp_path / f"killed at {clock.now}").mkdir()
+    for file in tmp_path.glob("inbox.db*"):
+        shutil.copy(file, copy)
+    with closing(SqliteInbox(copy / "inbox.db", max_bytes=1, clock=lambda: clock.now + 3)) as inbox:
+        ((began_at, ended_at),) = inbox.take_outages()
+    return ended_at - began_at
+
+
+def idle(inbox, clock, seconds):
+    for _ in range(seconds):
+        clock.now += 1
+        inbox.check_disk()
+
+
+def test_a_quick_restart_of_a_quiet_service_is_no_outage(opened, clock, tmp_path):
+    with opened() as inbox:
+        put(inbox, b"one")
+        inbox.release(2)
+        idle(inbox, clock, 201)
+        assert downtime_after_a_kill(tmp_path, clock) <= 5
+
+
+def test_the_disk_rests_an_hour_after_the_last_request(opened, clock, tmp_path):
+    with opened() as inbox:
+        put(inbox, b"one")
+        idle(inbox, clock, 4000)
+        assert downtime_after_a_kill(tmp_path, clock) == pytest.approx(403, abs=2)
+        put(inbox, b"two")
+        idle(inbox, clock, 100)
+        assert downtime_after_a_kill(tmp_path, clock) <= 5
+
+
+def test_refusals_before_a_kill_are_part_of_its_outage(opened, clock, tmp_path):
+    with opened(max_bytes=1) as inbox:
+        put(inbox, b"one")
+        for _ in range(10):
+            assert inbox.append("traces", b"two").exception()
+            idle(inbox, clock, 10)
+        assert downtime_after_a_kill(tmp_path, clock) == 103

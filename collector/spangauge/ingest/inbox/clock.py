@@ -33,6 +33,10 @@ class SteadyClock:
         self.now()
         self._step_to(self._date())
 
+    @property
+    def refused_at(self) -> float:
+        return self._refusing[1]
+
     def note_refusal(self) -> None:
         (first, last), now = self._refusing, self.now()
         first = first if now - last <= LONGEST_BACKOFF_S else now

@@ -194,6 +194,14 @@ class EntryFile:
             db.execute("DELETE FROM entries WHERE position < ?", (position,))
             db.execute("UPDATE high_water SET position = ?, time = ?", (position - 1, now))
 
+    def note_time(self, now: float) -> None:
+        """It need only outlast the process, so it does not wait for the disk."""
+        with self._connection() as db:  # after an error, the next connection has the usual settings
+            db.execute("PRAGMA synchronous = NORMAL")
+            with db:
+                db.execute("UPDATE high_water SET time = max(time, ?)", (now,))
+            db.execute("PRAGMA synchronous = FULL")
+
     def shrink(self, now: float) -> None:
         """Also empties the write-ahead log, where deleted requests are still readable."""
         with self._connection() as db:

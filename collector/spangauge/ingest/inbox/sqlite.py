@@ -18,6 +18,7 @@ from spangauge.ingest.inbox.clock import SteadyClock
 from spangauge.ingest.inbox.entry_file import DISK_ERRORS, EntryFile, StoredEntry
 from spangauge.ingest.inbox.fresh import FreshPayloads
 from spangauge.ingest.inbox.packing import RowPacker, Waiting, size_of
+from spangauge.ingest.inbox.pulse import Pulse
 from spangauge.traces.otlp.records import Signal
 
 logger = logging.getLogger(__name__)
@@ -57,6 +58,7 @@ class SqliteInbox:
         self._lock = lock
         found = self._file.found
         self._clock = SteadyClock(clock, ticks or clock, not_before=found.last_time)
+        self._pulse = Pulse(self._clock.now())
         self._end = found.last_position + 1
         self._first_kept = self._first_wanted = self._first_unread = found.first_position or self._end
         self._size_bytes = found.size_bytes  # includes requests that are not committed yet
@@ -154,7 +156,9 @@ class SqliteInbox:
 
     def check_disk(self) -> None:
         """Probes the disk to set or clear `fault`, since no request may come to reveal a recovery."""
-        self._now()  # or a reader that waits for the store would look like a standstill
+        with self._lock:
+            now = self._clock.now()  # or a reader that waits for the store would look like a standstill
+            beats = self._pulse.beat(now, self._clock.refused_at)
         try:
             self._file.check_in_place()
             if self._file.damage:
@@ -162,6 +166,8 @@ class SqliteInbox:
                 self._rebuild()
             if self.fault is None:
                 self._file.check_room()
+                if beats:
+                    self._file.note_time(now)
                 return
             self._delete_released()
             self._file.probe()
@@ -250,6 +256,7 @@ class SqliteInbox:
             self._committing_at = None
             for position, each in enumerate(batch, self._end):
                 self._fresh.offer(position, each.payload)
+            self._pulse.hear(received_at)
             self._end += len(batch)
             self._file_bytes += size
             self._committed.notify_all()
