@@ -48,3 +48,11 @@ def test_an_inner_agent_that_is_merged_costs_once(database):
     assert sum(found("cost_usd_total", "agent").values()) == pytest.approx(3)
     assert found("tool_calls_total", "agent", "status") == {("inner", "ok"): 1}
     assert found("runs_total", "agent", "status") == {("inner", "ok"): 1, ("helper", "ok"): 1}
+
+
+@pytest.mark.parametrize("more", [0, 1])
+def test_a_call_whose_late_span_shows_a_failure_counts_once(database, more):
+    old = form(0, tool_calls=[LOOK, replace(PAY, failed=False)])
+    found = counted(database, old, form(1, replaces=[old], tool_calls=[LOOK, *[PAY] * (1 + more)]))
+    expected = {("look", "ok"): 1, ("pay", "ok"): 1} | ({("pay", "error"): 1} if more else {})
+    assert found("tool_calls_total", "tool", "status") == expected

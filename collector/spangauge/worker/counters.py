@@ -91,7 +91,7 @@ class _AgentCounts:
         for model, dollars in run.cost_by_model.items():
             rest = dollars - sum(each.cost_by_model.get(model, 0.0) for each in heir.counted)
             self.counts["cost_usd"][(self.label("model", model, now),)] += max(0.0, rest)
-        for (name, status), count in (_calls([run]) - _calls(heir.counted)).items():
+        for (name, status), count in _further_calls(run, heir.counted):
             self.counts["tool_calls"][self.label("tool", name, now), status] += count
         changed = [each for each in heir.feedback if (each.name, each.outcome) not in heir.earlier_outcomes]
         self.add_scores(version, changed)
@@ -138,6 +138,16 @@ class _AgentCounts:
 def _calls(runs: Iterable[Run]) -> Counter[tuple[str, str]]:
     calls = (call for run in runs for call in run.all_tool_calls() if call.failed is not None)
     return Counter((call.name, "error" if call.failed else "ok") for call in calls)
+
+
+def _further_calls(run: Run, counted: Iterable[Run]) -> Iterator[tuple[tuple[str, str], int]]:
+    """A call whose outcome has changed, as when its late span shows a failure, is counted already."""
+    after, before = _calls([run]), _calls(counted)
+    changed = Counter[str]()
+    for (name, _), count in (before - after).items():
+        changed[name] += count
+    for (name, status), count in (after - before).items():
+        yield (name, status), max(0, count - changed[name])
 
 
 class RunCounters(Collector):
