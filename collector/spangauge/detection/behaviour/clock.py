@@ -19,6 +19,8 @@ class RunClock(msgspec.Struct):
 
     It tells history that is sent at once from live runs that are merely late.
     """
+    left_at: float = -math.inf
+    """Where the dates last stood before they jumped back."""
 
     def date(self, ended_at: float | None, arrived_at: float, gap_s: float) -> float:
         """Moves the clock for a run, and returns the run's time."""
@@ -37,7 +39,13 @@ class RunClock(msgspec.Struct):
             self.now = min(ended_at, arrived_at)
         if ended_at is None:
             return self.now
-        lead_s = self.lead_s + (ended_at - self.dated_at if ended_at > self.dated_at else 0.0) - 2 * passed_s
+        step_s = ended_at - self.dated_at
+        if step_s <= -gap_s:
+            if self.left_at < self.dated_at < math.inf:
+                self.left_at = self.dated_at
+        elif step_s > gap_s / 2 and self.left_at > self.dated_at and ended_at > self.left_at - gap_s:
+            step_s = ended_at - self.left_at  # a crash closes late, and the way back from it is no lead
+        lead_s = self.lead_s + (step_s if step_s > 0 else 0.0) - 2 * passed_s
         self.lead_s = min(MAX_LEAD_S, lead_s) if lead_s > 0 else 0.0
         if not self.dated_at - gap_s < ended_at < self.dated_at:
             self.dated_at = ended_at
