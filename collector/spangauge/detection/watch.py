@@ -22,7 +22,7 @@ from spangauge.detection.watcher import Score, Scoresheet, Sensitivity, WatchedT
 USUAL_AFTER_S = DAY_S
 SIGNALS = MAX_SIGNALS + len(TEXT_SIGNALS)
 
-_AT_CLOSE = ""
+AT_CLOSE = ""
 
 
 class Watch(DriftWatch, msgspec.Struct):
@@ -66,7 +66,7 @@ class Watch(DriftWatch, msgspec.Struct):
             for each in self.incidents.values():
                 if each.slice and slices and each.slice in slices.items():
                     measures[WITHIN + each.id] = 1.0
-            at = self._turn(sensitivity, _AT_CLOSE, measures, session_id, ended_at, arrived_at, wording)
+            at = self._turn(sensitivity, AT_CLOSE, measures, session_id, ended_at, arrived_at, wording)
         self.canaries.observe(WatchedTurn(sheet, conduct, session_id, at, slices or {}), sensitivity, self)
 
     def amend(self, scores: Sequence[Score], at: float, runs: int) -> None:
@@ -164,10 +164,10 @@ class Watch(DriftWatch, msgspec.Struct):
 
     def _unlearn(self, stream_name: str) -> None:
         for each in self.scorers.values():
-            is_fed = stream_name == (each.scorer if each.scorer in self.streams else _AT_CLOSE)
+            is_fed = stream_name == (each.scorer if each.scorer in self.streams else AT_CLOSE)
             if is_fed and each.signal.incident is None:
                 each.signal.relearn()
-        if stream_name == _AT_CLOSE:
+        if stream_name == AT_CLOSE:
             self._unlearn_behaviour()
             if not self.voice.incidents:
                 self.voice = Voice()
@@ -198,7 +198,7 @@ class Watch(DriftWatch, msgspec.Struct):
                 changed = signal.observe(*observation)
                 if changed or signal.incident:
                     self._update(signal, changed, conversation, "degradation", each.scorer, each.version)
-            if stream_name == _AT_CLOSE:
+            if stream_name == AT_CLOSE:
                 self.likeness.note(conversation, shortfalls, self.incidents.values())
                 if sensitivity.drift:
                     self._count_behaviour(conversation, allowance / SIGNALS)

@@ -10,10 +10,12 @@ import msgspec
 
 from spangauge.base.metrics.labels import AgentKey, label_value
 from spangauge.detection.behaviour.behaviour import Conduct
+from spangauge.detection.correcting import CorrectedRun, correct
 from spangauge.detection.incidents.releases import Releases
 from spangauge.detection.watch import Watch
 from spangauge.detection.watcher import Sensitivity
 from spangauge.monitor.ordering import WaitingLine
+from spangauge.monitor.retractions import Retracted
 from spangauge.monitor.window import Window
 from spangauge.store.incidents import FeedRun
 
@@ -21,14 +23,6 @@ log = logging.getLogger(__name__)
 
 RETRACTIONS_KEPT = 200
 _WHAT_WINDOWS_TAKE = attrgetter("closed_at", "is_retracted", "verdicts")
-
-
-class Retracted(msgspec.Struct, array_like=True):
-    """What detection has already counted of a run that was taken back."""
-
-    at: float
-    scorers: list[str] = []
-    conduct: Conduct | None = None
 
 
 class AgentState(msgspec.Struct, tag=1, tag_field="format"):
@@ -44,6 +38,9 @@ class AgentState(msgspec.Struct, tag=1, tag_field="format"):
     """By run id."""
     releases: Releases = msgspec.field(default_factory=Releases)
     team: str = ""
+    corrected: list[CorrectedRun] = []
+    """Those of this batch."""
+    has_retractions: bool = False
 
     def set_back(self, seconds: float) -> None:
         """Keeps the age of everything, after the clock that dated it was set back."""
@@ -87,14 +84,14 @@ class AgentState(msgspec.Struct, tag=1, tag_field="format"):
         """A score is evidence once. What comes after that, or long after its turn, amends the record."""
         at, verdicts, conduct = run.ended_at or run.started_at, run.verdicts, run.conduct
         if run.is_retracted:
-            self._retract(run, min(at or run.closed_at, run.closed_at))
+            if run.id not in self.retracted:
+                self.retracted[run.id] = Retracted.of(run, sensitivity.conversation_gap)
+            self.retracted[run.id].take_back(run)
+            self.has_retractions = True
             return
         if old := self.retracted.get(run.id):
-            self.watch.amend([each for each in verdicts if each.scorer in old.scorers], old.at, 1)
-            verdicts = [each for each in verdicts if each.scorer not in old.scorers]
-            if conduct and old.conduct:
-                pairs = zip(*map(msgspec.structs.astuple, (conduct, old.conduct)), strict=True)
-                conduct = Conduct(*(new if counted is None else None for new, counted in pairs))
+            corrected, verdicts, conduct = old.replace(run)
+            self.corrected.append(corrected)
             if not verdicts and conduct in (None, Conduct()):
                 return
         if is_in_turn:
@@ -129,14 +126,15 @@ class AgentState(msgspec.Struct, tag=1, tag_field="format"):
             at = run.ended_at or run.started_at or run.closed_at
             self.watch.amend(run.verdicts, at, -1 if run.is_retracted else 1)
 
-    def _retract(self, run: FeedRun, at: float) -> None:
-        old = self.retracted.setdefault(run.id, Retracted(at))
-        old.scorers = sorted({*old.scorers, *(each.scorer for each in run.verdicts)})
-        old.conduct = run.conduct or old.conduct
-        self.watch.amend(run.verdicts, old.at, -1)
-
     def settle(self, now: float) -> None:
         """Call it between batches: a retraction must not be judged without its replacement."""
+        if self.has_retractions or self.corrected:
+            runs = self.corrected + [e.remove_rest() for e in self.retracted.values() if e.is_held]
+            self.corrected, self.has_retractions = [], False
+            try:
+                correct(self.watch, runs)
+            except Exception:
+                log.exception("The baselines of %s keep runs that were corrected", self.key.agent)
         self.watch.dismiss_corrected(now)
         for run_id in list(self.retracted)[:-RETRACTIONS_KEPT]:
             del self.retracted[run_id]

@@ -99,6 +99,11 @@ class Behaviour(msgspec.Struct):
             if (tally := tallies.get(key)) is not None:
                 yield from self._size(name, int(tally[0]), tally[1])
 
+    def reread(self, measures: Mapping[str, float]) -> Iterator[SignalValue]:
+        """The readings of one run, without learning from it."""
+        copy = Behaviour(typical=self.typical, tools=self.tools)
+        return copy.readings({key: (1, value) for key, value in measures.items()})
+
     def _size(self, name: str, turns: int, total: float) -> Iterator[SignalValue]:
         mean = total / turns
         if (typical := self.typical.get(name)) is not None:

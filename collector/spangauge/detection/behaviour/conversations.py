@@ -5,14 +5,16 @@ leave in the order in which their conversations began.
 """
 
 import math
+import zlib
 from collections.abc import Mapping
-from itertools import islice, takewhile
+from itertools import chain, islice, takewhile
 
 import msgspec
 
 from spangauge.base.stats import MAX_TURNS
 from spangauge.detection.behaviour.clock import RunClock
 from spangauge.detection.behaviour.habit import Habit, RecentShare
+from spangauge.detection.series.correction import ROUNDING
 from spangauge.detection.text.wording import Wording
 
 MAX_WAITING = 5000
@@ -25,6 +27,7 @@ QUIET_S = 3.0
 OLD_REPLAY_LEAD_S, RECENT_REPLAY_LEAD_S = 15.0, 60.0
 """The `RunClock.lead_s` above which runs count as a replay. More for recent runs: batching adds lead too."""
 SWEEP_INTERVAL_S = 1.0
+LEFT_OUT_KEPT = 1000
 NOTABLE_SHARE = 0.03
 """Once this share of observations are conversations, runs without a session wait their turn among them."""
 
@@ -64,12 +67,33 @@ class OpenConversation(msgspec.Struct, array_like=True, gc=False):
                 tally[0] += 1
                 tally[1] += value
 
+    def correct(self, old: Mapping[str, float], new: Mapping[str, float]) -> bool:
+        """Replaces the measures of one turn. False if it had no such turn."""
+        tallies = self.tallies
+        if not all(name in tallies and tallies[name][1] >= value - ROUNDING for name, value in old.items()):
+            return False
+        for measures, sign in ((old, -1), (new, 1)):
+            for name, value in measures.items():
+                turns, total = tallies.pop(name, (0, 0.0))
+                if turns + sign:
+                    tallies[name] = [turns + sign, max(0.0, total + sign * value)]
+        return True
+
 
 class Session(msgspec.Struct, array_like=True, gc=False):
     number: int
     """Its key in `waiting` or `overtaken`. It is in neither once it has been counted or left out."""
     heard_at: float = 0.0
     turns: int = 0
+
+
+def _mark(session_id: str | None, at: float) -> tuple[float, int]:
+    return at, zlib.crc32((session_id or "").encode())
+
+
+def _has_room(tally: list[float], value: float) -> bool:
+    """Only a tally that falls short can hold a failure."""
+    return value >= 1 or tally[0] - tally[1] >= 1 - value - ROUNDING
 
 
 class Conversations(msgspec.Struct):
@@ -86,6 +110,10 @@ class Conversations(msgspec.Struct):
     swept_at: float = -math.inf
     misjudged: bool = False
     """Set when the stream's first observations turn out to be unlike those that will follow."""
+    left_out: list[tuple[float, int]] = []
+    """The latest turns that were never counted, and so have nothing to correct."""
+    forgotten_until: float = -math.inf
+    """Up to here, it is no longer known which turns were left out."""
 
     def add(
         self,
@@ -114,8 +142,12 @@ class Conversations(msgspec.Struct):
                 ready.append(OpenConversation.of_turn(at, measures, now, wording))
             elif len(self.waiting) + len(self.overtaken) < MAX_WAITING:
                 self.waiting[session.number] = OpenConversation.of_turn(at, measures, now, wording)
+            else:
+                self._leave_out(session_id, at)
         elif conversation := self._find(session.number):
             conversation.add(at, measures, wording)
+        else:
+            self._leave_out(session_id, at)
         session.heard_at, session.turns = now, session.turns + 1
         self.sessions[session_id] = session
         if session.turns >= MAX_TURNS:
@@ -124,6 +156,24 @@ class Conversations(msgspec.Struct):
         elif len(self.sessions) > MAX_SESSIONS:
             ready += self._sweep(gap_s)
         return ready
+
+    def correct(
+        self, session_id: str | None, at: float, old: Mapping[str, float], new: Mapping[str, float]
+    ) -> bool:
+        """Corrects a turn whose conversation is still here. False if it has been counted."""
+        if at <= self.forgotten_until or _mark(session_id, at) in self.left_out:
+            return True
+        session = self.sessions.get(session_id) if session_id else None
+        if session and (own := self._find(session.number)) and own.first_at <= at:
+            return own.correct(old, new)
+        # One that is over has no name, and is known by its times.
+        held = chain(self.overtaken.values(), self.waiting.values())
+        around = [each for each in held if each.is_over and each.first_at <= at <= each.last_at]
+        found = [each for each in around if at in (each.first_at, each.last_at)]
+        if session_id and not found:
+            found = [each for each in around if each.turns > 2 and each.tallies.keys() >= old.keys()]
+            found = [each for each in found if all(_has_room(each.tallies[k], v) for k, v in old.items())]
+        return any(each.correct(old, new) for each in found)
 
     def left_open(self, now: float, gap_s: float) -> list[OpenConversation]:
         """The conversations that are over although no later run has moved the clock."""
@@ -147,7 +197,15 @@ class Conversations(msgspec.Struct):
             self.begun += 1
             run.is_over, run.has_session = True, False
             self.waiting[self.begun] = run
+        else:
+            self._leave_out(None, run.first_at)
         return []
+
+    def _leave_out(self, session_id: str | None, at: float) -> None:
+        self.left_out.append(_mark(session_id, at))
+        if len(self.left_out) > 2 * LEFT_OUT_KEPT:
+            self.forgotten_until = max(self.forgotten_until, max(self.left_out[:LEFT_OUT_KEPT])[0])
+            del self.left_out[:LEFT_OUT_KEPT]
 
     def _sweep(self, gap_s: float) -> list[OpenConversation]:
         self.swept_at = now = self.clock.now

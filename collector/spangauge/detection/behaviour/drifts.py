@@ -1,13 +1,15 @@
 """The signals of one agent's behaviour: sampled while it is busy, and packed while it is idle."""
 
 import zlib
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 
 import msgspec
 
 from spangauge.detection.behaviour.behaviour import Behaviour
 from spangauge.detection.behaviour.conversations import OpenConversation
 from spangauge.detection.incidents.ledger import Ledger
+from spangauge.detection.series.correction import Correction, Value, When
 from spangauge.detection.series.detector import Detector
 from spangauge.detection.series.signal import Signal
 
@@ -31,6 +33,30 @@ class DriftWatch(Ledger, msgspec.Struct):
             self.packed_drifts = zlib.compress(msgspec.msgpack.encode(self.drifts), 1)
             self.drifts = {name: Signal([]) for name in self.drifts}
 
+    def correct_behaviour(
+        self, runs: Sequence[tuple[When, Mapping[str, float], Mapping[str, float]]]
+    ) -> None:
+        """Takes the old and the new measures of runs that were observations of their own."""
+        if self.drift_credit < DRIFT_BURST / 2:  # behaviour may have been sampled, and these runs left out
+            return
+        by_signal: dict[str, list[Correction]] = defaultdict(list)
+        for when, *measures in runs:
+            old, new = (
+                {e.signal: Value(e.value, e.weight, e.total) for e in self.behaviour.reread(each)}
+                for each in measures
+            )
+            for name in old:
+                if name in self.drifts and old[name] != new.get(name):
+                    by_signal[name].append(Correction(when, old[name], new.get(name)))
+        if by_signal and self.packed_drifts:
+            self._unpack()
+        for name, corrections in by_signal.items():
+            self.drifts[name].correct(corrections)
+
+    def _unpack(self) -> None:
+        self.drifts = msgspec.msgpack.decode(zlib.decompress(self.packed_drifts), type=dict[str, Signal])
+        self.packed_drifts = b""
+
     def _observe_behaviour(
         self, conversation: OpenConversation, allowance: float
     ) -> Iterator[tuple[str, Signal, Detector | None]]:
@@ -39,8 +65,7 @@ class DriftWatch(Ledger, msgspec.Struct):
         if not self._take_credit(at):
             return
         if self.packed_drifts:
-            self.drifts = msgspec.msgpack.decode(zlib.decompress(self.packed_drifts), type=dict[str, Signal])
-            self.packed_drifts = b""
+            self._unpack()
         for name, value, weight, total, min_change in self.behaviour.readings(conversation.tallies):
             if (signal := self.drifts.get(name)) is None:
                 signal = self.drifts[name] = Signal.watching(2)

@@ -2,6 +2,7 @@
 
 import logging
 import math
+from collections.abc import Mapping
 
 import msgspec
 
@@ -54,6 +55,14 @@ class Canaries(msgspec.Struct):
             return
         for score in turn.scores:
             self._take(score.scorer, {score.scorer: score.score}, turn, sensitivity, ledger)
+
+    def correct(self, name: str, scorer: str, slices: Mapping[str, str], gain: float, at: float) -> None:
+        """Hears that a run of the named stream scored better than was thought."""
+        lineups = self.streams[name].lineups if name in self.streams else {}
+        for dimension, value in slices.items():
+            member = lineups[dimension].members.get(value) if dimension in lineups else None
+            if member and (rivalry := member.rivalries.get(scorer)):
+                rivalry.take_back(gain, at, member.last_at)
 
     def release(self, incident: Incident) -> None:
         """Hears that the watch has resolved any incident. The level of an accepted one is now healthy."""

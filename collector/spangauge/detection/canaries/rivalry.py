@@ -11,6 +11,8 @@ from functools import lru_cache
 import msgspec
 
 from spangauge.base.stats.intervals import wilson
+from spangauge.detection.series.baseline import DAY_S
+from spangauge.detection.series.hindsight import PATIENCE
 
 ODDS_RATIOS = (2.5, 9.0)
 """One bet is on a moderate gap, and one on a collapse."""
@@ -23,6 +25,8 @@ COLLAPSE = 0.1
 """Tenants and regions wander on their own, so a familiar slice must fall by this much."""
 RARE_RISE, RARE_FACTOR = 0.005, 3
 RECOVERY_EVIDENCE = 8.0
+MISSED_CORRECTIONS = 12
+"""Corrections have stopped when this many that were to be expected have not come."""
 
 
 class Tally(msgspec.Struct, array_like=True, gc=False):
@@ -84,9 +88,17 @@ class Rivalry(msgspec.Struct, array_like=True, gc=False):
     waiting: dict[int, tuple[Tally, Tally]] = {}
     """By stage of the conversation: the slice's turns that have had no neighbour yet."""
     alarm: Alarm | None = None
+    taken_back: float = 0.0
+    """The failures that were learned as usual, and proved wrong."""
+    turns_since: float = 0.0
+    expected_until: float = 0.0
+    """The slice's turns since the latest correction, and the time until which more are expected."""
+    alarmed_since: float = -math.inf
 
     def weigh(self, tested: Tally, scored: Tally, at: float, luck: float) -> float:
         """Takes one table, and returns the strongest evidence. `luck` is uniform from 0 to 1."""
+        if self.taken_back:
+            self._unlearn_when_due(scored.turns, at)
         if not self.is_new and self.usual.turns < LEARNING_TURNS:
             self._learn(tested, scored)
             return 0.0
@@ -128,9 +140,26 @@ class Rivalry(msgspec.Struct, array_like=True, gc=False):
                 self._end_bet(index)
             return None
         self.drop_bets()
+        self.alarmed_since = bet.since
         # The turns that raised the alarm overstate the gap, and a recovery from that would come too easily.
         failing_rate = (healthy_rate + 2 * failing_rate) / 3
         return Alarm(bet.since, baseline, current, healthy_rate, failing_rate)
+
+    def take_back(self, failures: float, at: float, now: float) -> None:
+        """Takes a corrected run of the time `at`. Those of an alarm were never learned."""
+        if not (self.is_new or self.alarm or 0 <= at - self.alarmed_since < DAY_S):
+            self.taken_back, self.turns_since = self.taken_back + failures, 0.0
+            self.expected_until = max(self.expected_until, now + PATIENCE * (now - at))
+
+    def _unlearn_when_due(self, turns: float, at: float) -> None:
+        """Only once corrections have stopped, or a slice whose runs are always slow would page."""
+        self.turns_since += turns
+        missed = self.turns_since * self.taken_back / max(1.0, self.usual_scored.turns)
+        if at > self.expected_until and missed >= min(MISSED_CORRECTIONS, self.taken_back / 2):
+            kept = max(0.0, 1 - self.taken_back / max(1e-9, self.usual_scored.failures))
+            self.usual.failures *= kept
+            self.usual_scored.failures *= kept
+            self.taken_back = 0.0
 
     def drop_bets(self) -> None:
         """What they saw is not learned as usual."""
@@ -146,6 +175,7 @@ class Rivalry(msgspec.Struct, array_like=True, gc=False):
             kept = 0.5 if self.usual.turns > REMEMBERED_TURNS else 1
             self.usual.add(tested, kept)
             self.usual_scored.add(scored, kept)
+            self.taken_back *= kept
 
     def _handicap(self) -> float:
         """The share of turns that the slice may fail for lasting reasons of its own."""

@@ -2,10 +2,12 @@
 
 import msgspec
 
+from spangauge.detection.series.correction import Correction
 from spangauge.detection.series.history import Block, error_between
 
 LEARNED_FREELY = 1400
 TRIAL_SIZE = 2500
+REFUSALS_KEPT = 4
 PRECISE_ENOUGH = 1 / 8
 """A baseline stops learning once its standard error is below this share of `min_drop`."""
 IMPROVEMENT_SIZE = 1000
@@ -17,6 +19,8 @@ class Baseline(msgspec.Struct, array_like=True):
     learned: Block = msgspec.field(default_factory=Block)
     trial: Block = msgspec.field(default_factory=Block)
     lately: Block = msgspec.field(default_factory=Block)
+    refused: list[tuple[float, float]] = []
+    """The times of the latest trials that did not join."""
 
     def learn(self, block: Block, min_drop: float) -> None:
         if self.learned.size < LEARNED_FREELY:
@@ -24,6 +28,21 @@ class Baseline(msgspec.Struct, array_like=True):
             return
         self._refine(block, min_drop)
         self._follow_improvement(block, min_drop)
+
+    def correct(self, correction: Correction, is_quality: bool, may_empty: bool) -> None:
+        """Takes the correction of a run that `learn` was given."""
+        when = correction.when
+        if self.lately.first_at <= when.until:
+            self.lately = correction.applied_to(self.lately, is_quality) or self.lately
+        if self.trial.first_at <= when.until and (trial := correction.applied_to(self.trial, is_quality)):
+            self.trial = trial
+            return
+        is_refused = any(first <= when.until and when.at <= last for first, last in self.refused)
+        is_past_learning = self.learned.size >= LEARNED_FREELY and when.since > self.learned.last_at
+        if is_refused or is_past_learning or when.until < self.learned.first_at:
+            return
+        if (learned := correction.applied_to(self.learned, is_quality)) and (learned.size or may_empty):
+            self.learned = learned
 
     def _refine(self, block: Block, min_drop: float) -> None:
         self.trial += block
@@ -36,6 +55,8 @@ class Baseline(msgspec.Struct, array_like=True):
         is_rough = is_first_day or self.learned.standard_error > PRECISE_ENOUGH * min_drop
         if is_rough and abs(self.learned.mean - trial.mean) <= tolerated:
             self.learned += trial
+        else:
+            self.refused = [*self.refused, (trial.first_at, trial.last_at)][-REFUSALS_KEPT:]
 
     def _follow_improvement(self, block: Block, min_drop: float) -> None:
         self.lately += block

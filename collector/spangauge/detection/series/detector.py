@@ -7,12 +7,16 @@ Where the signal has a rhythm, the bets are placed against the level of the hour
 that hour's dip added back, so that the search for a change point and the test of recovery see a flat series.
 """
 
+from collections.abc import Sequence
 from operator import attrgetter
 
 import msgspec
 
 from spangauge.detection.series.baseline import Baseline
+from spangauge.detection.series.bets import bets_against, wealth_from
+from spangauge.detection.series.correction import Correction
 from spangauge.detection.series.episode import Episode
+from spangauge.detection.series.hindsight import Hindsight
 from spangauge.detection.series.history import (
     Block,
     Observation,
@@ -26,12 +30,6 @@ from spangauge.detection.series.norm import HealthyBand, Norm
 from spangauge.detection.series.rhythm import HOUR_S, Rhythm, collapse
 from spangauge.detection.series.trail import Trail
 
-STAKES = (0.025, 0.085, 0.2, 0.42, 0.85)
-"""The share of its wealth that a bet loses on a perfect score. Each suits a relative drop of that size."""
-RARE_STAKE = 0.007
-"""One more bet, placed near a perfect score."""
-CAUTION = 0.9
-"""How many standard errors below the baseline the bets are placed."""
 MIN_EVIDENCE = 8.0
 """The log-likelihood ratio that confirms an alarm. Unlike the bets, it allows for error in the baseline."""
 WARM_UP = 50
@@ -74,6 +72,7 @@ class Detector(msgspec.Struct):
     _lagging: tuple[Block, ...] = ()
     _fresh: tuple[Observation, ...] = ()
     _aside: tuple[Block, ...] = ()
+    _hindsight: Hindsight = msgspec.field(default_factory=Hindsight)
 
     def __post_init__(self) -> None:
         if not self.threshold > 1:
@@ -127,6 +126,23 @@ class Detector(msgspec.Struct):
         blocks = (*older, latest + new) if latest.size < ASIDE_BLOCK else (*older, latest, new)
         self._aside = blocks[-ASIDE_BLOCKS:]
 
+    def correct(self, corrections: Sequence[Correction]) -> None:
+        """Changes past observations, and with them the baseline, the rhythm and the evidence so far."""
+        parts = self._healthy, self._trail, self._rhythm, self._episode
+        has_changed = self._hindsight.correct(corrections, *parts, self.is_quality)
+        if self._episode or not self._bets:
+            return
+        if self._rhythm.is_outdated:
+            self._refit()
+        elif not has_changed:
+            return
+        if self._rhythm.shape is None and self._healthy.learned.size < WARM_UP / 2:
+            self._bets, self._wealth = [], []
+            return
+        self._place_bets()
+        blocks = self._trail.learned_blocks() + self._trail.newer_blocks()
+        self._wealth = [wealth_from(blocks, bet, self._dip, self.threshold) for bet in self._bets]
+
     @property
     def baseline(self) -> float | None:
         """The healthy level at this hour, or None while it is being learned."""
@@ -169,6 +185,7 @@ class Detector(msgspec.Struct):
         """Ends the episode, whose observations proved wrong, and keeps the baseline."""
         if self._episode:
             self._rhythm.judge_dip(self._episode.changed_at, is_collapse=True)
+            self._hindsight.note_end(self._episode, self._trail.fresh_block())
         self._episode, self._trail.fresh, self._aside = None, b"", ()
         self._allow_for_dip()
 
@@ -231,16 +248,8 @@ class Detector(msgspec.Struct):
             self._place_bets()
 
     def _place_bets(self) -> None:
-        norm = self._norm()
-        mean, least, caution = norm.level, norm.least_drop, CAUTION * norm.error + norm.slack
+        self._bets = bets_against(self._norm())
         self._allow_for_dip()
-        self._bets = []
-        for stake in (*STAKES, RARE_STAKE) if norm.is_near_perfect else STAKES:
-            # Only a bet on a small drop could profit from one that is too small to matter.
-            leeway = 0.5 * least**2 / max(stake * mean, least)
-            level = mean - max(caution, leeway)
-            loss = stake / (1 - level)
-            self._bets.append((1 + loss * level, loss))
         self._wealth = [*self._wealth, *[0.0] * len(self._bets)][: len(self._bets)]
 
     def _allow_for_dip(self) -> None:
@@ -259,7 +268,10 @@ class Detector(msgspec.Struct):
         position, since = max(
             tails(blocks), key=lambda tail: tail[1].size * divergence(min(tail[1].mean, ceiling), ceiling)
         )
-        if evidence_of_difference(healthy, since) < MIN_EVIDENCE:
+        is_expected = self._hindsight.expects_correction(
+            blocks, since, self._rhythm, self.threshold, self.is_quality
+        )
+        if is_expected or evidence_of_difference(healthy, since) < MIN_EVIDENCE:
             self._wealth = [held / 10 for held in self._wealth]
             return False
         self._wealth = [0.0] * len(self._bets)
@@ -284,6 +296,7 @@ class Detector(msgspec.Struct):
         healthy, norm = self._healthy.learned, self._norm()
         if episode.has_recovered(healthy, max(norm.least_drop, norm.wander)):
             worst = episode.worst()
+            self._hindsight.note_end(episode, Block())
             self._episode, self.recovered_from = None, worst.level
             self._allow_for_dip()
             depth = healthy.mean - worst.mean - 2 * worst.standard_error

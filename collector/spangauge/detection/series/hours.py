@@ -38,6 +38,15 @@ class Hours(msgspec.Struct, array_like=True):
         size, shortfall = self._read(number)
         self._write(number, -abs(size) if is_doubted else abs(size), shortfall)
 
+    def sums(self, number: int) -> tuple[float, float]:
+        """The hour's size and the total of its scores."""
+        size, shortfall = self._read(number)
+        return abs(size), abs(size) * (1 - shortfall)
+
+    def set_sums(self, number: int, size: float, total: float) -> None:
+        sign = -1 if self.is_doubted(number) else 1
+        self._write(number, sign * min(size, MAX_SIZE), 1 - total / size if size else 0)
+
     def erase(self, number: int) -> None:
         self._write(number, 0, 0)
 

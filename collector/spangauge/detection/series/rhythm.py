@@ -5,6 +5,7 @@ import math
 import msgspec
 
 from spangauge.detection.series.baseline import IMPROVEMENT_SIZE
+from spangauge.detection.series.correction import Correction
 from spangauge.detection.series.hours import KEPT, Hours
 from spangauge.detection.series.improvement import latest_rise, outgrown
 from spangauge.detection.series.shape import DAY, WEEK, Hour, Shape, fit, variance_at
@@ -18,6 +19,8 @@ HELD_BACK = 200
 """The newest observations stay out of a fit, as a drop may have begun among them."""
 SETTLED_SIZE = 3000
 FADING = 0.99
+OUTDATED = 0.02
+"""A shape is fitted again at once when corrections have moved the means of past hours by this much."""
 
 
 def collapse(is_quality: bool) -> float:
@@ -71,6 +74,8 @@ class Rhythm(msgspec.Struct, array_like=True):
     total: float = 0.0
     runs: int = 0
     run_total: float = 0.0
+    corrected_by: float = 0.0
+    """How far corrections have moved the means of past hours since the last fit."""
 
     def count(self, score: float, at: float, runs: int, total: float) -> None:
         if at < self.ends_at - DAY * HOUR_S:
@@ -98,12 +103,41 @@ class Rhythm(msgspec.Struct, array_like=True):
         if self.began is None:
             self.began = self.hour
 
+    def correct(self, correction: Correction, worth: float) -> bool:
+        """Changes the hour that counted the run, if one did. `worth` is a run's part of an observation."""
+        when, old, new = correction
+        earliest, own, latest = (int(at // HOUR_S) for at in (when.since, when.at, when.until))
+        for number in (*range(max(own, self.hour - KEPT), min(self.hour, latest) + 1), earliest):
+            size, total = (self.size, self.total) if number == self.hour else self.hours.sums(number)
+            if not size:
+                continue
+            mean, leeway = total / size, worth / 2  # past hours are rounded
+            if old and not -leeway <= total - worth * old.score <= size - worth + leeway:
+                continue
+            added = bool(new) - bool(old) if worth == 1 else 0
+            size += added
+            total = min(size, max(0.0, total + added * mean + worth * correction.gain(mean)))
+            if number == self.hour:
+                self.size, self.total = int(size), total
+                for value, sign in ((old, -1), (new, 1)):
+                    self.runs += sign * value.runs if value else 0
+                    self.run_total += sign * value.total if value else 0.0
+            else:
+                self.hours.set_sums(number, size, total)
+                self.corrected_by += abs(total / size - mean) if size else 1.0
+            return True
+        return False
+
+    @property
+    def is_outdated(self) -> bool:
+        return self.shape is not None and self.corrected_by >= OUTDATED
+
     @property
     def is_due(self) -> bool:
-        return self.hour >= self.fit_due and self.seen >= self.seen_at_fit + HELD_BACK
+        return self.is_outdated or (self.hour >= self.fit_due and self.seen >= self.seen_at_fit + HELD_BACK)
 
     def refit(self, spread: float, min_drop: float, is_quality: bool) -> None:
-        age = self._age(self.hour)
+        age, self.corrected_by = self._age(self.hour), 0.0
         self.fit_due, self.seen_at_fit = self.hour + min(DAY, 1 + age // 12), self.seen
         self.steps = [step for step in self.steps if step[0] > self.hour - KEPT]
         may_improve = is_quality and age > WEEK and self.anchor  # in behaviour, a rise is a change too

@@ -1,11 +1,13 @@
 """One watched series: its detectors, and the threshold that its traffic calls for."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import msgspec
 
 from spangauge.detection.series.baseline import DAY_S
+from spangauge.detection.series.correction import Correction
 from spangauge.detection.series.detector import Detector
 
 DAYS_PER_MONTH = 30
@@ -70,6 +72,18 @@ class Signal(msgspec.Struct):
                 self.recovered_from, detector.recovered_from = detector.recovered_from, None
             value = 1 - value
         return changed
+
+    def correct(self, corrections: Sequence[Correction]) -> None:
+        """Makes what was learned follow corrected runs, and notes what they undo of a score's drop."""
+        falling, *rising = self.detectors
+        if not rising and (changed_at := falling.changed_at) is not None:
+            for when, old, new in corrections:
+                for value, sign in ((old, -1), (new, 1)):
+                    if value and when.at >= changed_at:
+                        self.amend(when.at, sign, sign * value.total)
+        falling.correct(corrections)
+        for detector in rising:
+            detector.correct([each.mirrored() for each in corrections])
 
     def amend(self, at: float, runs: int, total: float) -> None:
         self.amendments.append((at, runs, total))

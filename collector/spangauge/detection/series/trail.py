@@ -45,7 +45,21 @@ class Trail(msgspec.Struct, array_like=True, gc=False):
         return _blocks(self.learned)
 
     def newer_blocks(self) -> list[Block]:
-        return [*_blocks(self.lagging), *(Block.of([each]) for each in self._observations())]
+        return self.lagging_blocks() + self.fresh_blocks()
+
+    def lagging_blocks(self) -> list[Block]:
+        return _blocks(self.lagging)
+
+    def fresh_blocks(self) -> list[Block]:
+        return [Block.of([each]) for each in self._observations()]
+
+    def rewrite(self, learned: list[Block], lagging: list[Block], fresh: list[Block]) -> None:
+        """Takes its own blocks back, some of which have lost or gained observations."""
+        self.learned, self.lagging = (_packed(each for each in of if each.size) for of in (learned, lagging))
+        self.fresh = b""
+        for block in fresh:
+            for _ in range(block.size):
+                self.add(block.mean, block.first_at, block.runs // block.size, block.run_total / block.size)
 
     def fresh_block(self) -> Block:
         return Block.of(self._observations()) if self.fresh else Block()

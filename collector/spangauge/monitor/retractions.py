@@ -1,0 +1,77 @@
+"""Pairs what detection has counted of a run that was taken back with the run that replaces it."""
+
+import msgspec
+
+from spangauge.detection.behaviour.behaviour import Conduct
+from spangauge.detection.behaviour.clock import FUTURE_S
+from spangauge.detection.behaviour.conversations import HOLD_GAPS
+from spangauge.detection.correcting import CorrectedRun
+from spangauge.detection.series.correction import When
+from spangauge.detection.versions import key_of
+from spangauge.store.incidents import FeedRun, FeedScore
+
+DISORDER_S = 60.0
+"""How far out of order live runs are counted."""
+LATE_DISORDER_S = 600.0
+"""The same for scores that come later. A crash waits for its timeout, and then for the judge."""
+
+
+class Retracted(msgspec.Struct, array_like=True):
+    """What detection has already counted of a run that was taken back."""
+
+    at: float
+    scorers: list[str] = []
+    conduct: Conduct | None = None
+    when: When | None = None
+    session_id: str | None = None
+    slices: dict[str, str] = {}
+    scores: list[FeedScore] = []
+    """Those that detection still holds. They leave it at the end of the batch, unless they are replaced."""
+    holds_conduct: bool = False
+
+    @classmethod
+    def of(cls, run: FeedRun, gap_s: float) -> "Retracted":
+        dated = run.ended_at or run.started_at or run.closed_at
+        at = dated if dated <= run.closed_at + FUTURE_S else run.closed_at
+        since = at - DISORDER_S - (HOLD_GAPS * gap_s if run.session_id else 0.0)
+        until = max(at, min(run.closed_at, at + LATE_DISORDER_S) if run.late else run.closed_at)
+        return cls(at, when=When(at, since, until), session_id=run.session_id, slices=run.slices)
+
+    @property
+    def is_held(self) -> bool:
+        return self.holds_conduct or bool(self.scores)
+
+    def take_back(self, run: FeedRun) -> None:
+        self.scorers = sorted({*self.scorers, *(each.scorer for each in run.verdicts)})
+        self.scores = [*self.scores, *run.verdicts]
+        if run.conduct:
+            self.conduct, self.holds_conduct = run.conduct, True
+
+    def replace(self, run: FeedRun) -> tuple[CorrectedRun, list[FeedScore], Conduct | None]:
+        """Returns the correction, and the scores and conduct that were not counted before."""
+        again = [each for each in run.verdicts if each.scorer in self.scorers]
+        names = {each.scorer for each in again}
+        old = {key_of(each): each.score for each in self.scores if each.scorer in names}
+        new = {key_of(each): each.score for each in again}
+        self.scores = [each for each in self.scores if each.scorer not in names]
+        conduct = run.conduct
+        if conduct and self.conduct:
+            pairs = list(zip(*map(msgspec.structs.astuple, (conduct, self.conduct)), strict=True))
+            conduct = Conduct(*(now if counted is None else None for now, counted in pairs))
+            new = Conduct(*(None if counted is None else now for now, counted in pairs)).measures(new)
+            old = self._release_conduct(old)
+        uncounted = [each for each in run.verdicts if each.scorer not in names]
+        return self._corrected(old, new), uncounted, conduct
+
+    def remove_rest(self) -> CorrectedRun:
+        """For what no replacement came with, as when the run was merged into another."""
+        old, self.scores = {key_of(each): each.score for each in self.scores}, []
+        return self._corrected(self._release_conduct(old), {})
+
+    def _release_conduct(self, scores: dict[str, float]) -> dict[str, float]:
+        conduct, self.holds_conduct = self.conduct if self.holds_conduct else None, False
+        return conduct.measures(scores) if conduct else scores
+
+    def _corrected(self, old: dict[str, float], new: dict[str, float]) -> CorrectedRun:
+        when = self.when or When(self.at, self.at - DISORDER_S, self.at + LATE_DISORDER_S)
+        return CorrectedRun(when, old, new, self.session_id, self.slices)

@@ -1,0 +1,192 @@
+"""Once provisional runs are corrected, detection is about what it would be had they arrived whole."""
+
+import heapq
+import itertools
+import random
+import zlib
+from pathlib import Path
+
+import msgspec
+import pytest
+
+from spangauge.base.metrics.labels import AgentKey
+from spangauge.detection.behaviour.behaviour import Conduct
+from spangauge.detection.watcher import Sensitivity
+from spangauge.monitor.agent import AgentState, restore
+from spangauge.store.incidents.feed import FeedRun, FeedScore
+
+KEY = AgentKey.of("shop", None, "helper")
+TIMEOUT_S, HOUR_S, DAY_S = 300, 3600, 86400
+
+
+class Agent:
+    """Gives the monitor's state what the feed would, in the order in which runs close."""
+
+    def __init__(self, gap_s=1.0, turns=0, keeps_id=True, is_judged=False):
+        self.state, self.now, self.gap_s = restore(KEY, None), 19676.0 * DAY_S, gap_s
+        self.turns, self.keeps_id, self.is_judged = turns, keeps_id, is_judged
+        self.due, self.numbers, self.order = [], itertools.count(), itertools.count()
+        self.chance = random.Random(0)
+
+    def send(self, count, crash=0.0, slow=0.0, wait_s=900, tenants=(), steps=None):
+        """`steps` are those of each run before and after a late batch."""
+        for _ in range(count):
+            self.wait(self.gap_s)
+            number, luck = next(self.numbers), self.chance.random()
+            slices = {"tenant": tenants[number % len(tenants)]} if tenants else {}
+            is_spared = slices and slices["tenant"] != tenants[0]
+            session = f"s{number // self.turns}" if self.turns else None
+            run = FeedRun(str(number), *KEY, session, self.now + 2, [], self.now, self.now, slices=slices)
+            if steps:
+                first = self._close(run, 1, steps=steps[0])
+                self._replace(first, 1, self.now + wait_s, steps[1])
+            elif is_spared or luck >= crash + slow:
+                self._close(run, 1, steps=3)
+            else:
+                first = self._close(msgspec.structs.replace(run, closed_at=self.now + TIMEOUT_S), 0)
+                if luck >= crash:
+                    self._replace(first, 1, self.now + wait_s, 3)
+        return self
+
+    def wait(self, seconds):
+        self.now += seconds
+        while self.due and self.due[0][0] <= self.now:
+            at, _, runs = heapq.heappop(self.due)
+            self.state.watch.tick(Sensitivity(), at)
+            for run in runs:
+                self.state.detect(run, Sensitivity())
+            self.state.settle(at)
+        return self
+
+    def _scored(self, run, score, steps):
+        verdicts = [FeedScore("completion", float(score), bool(score))]
+        if self.is_judged:
+            return msgspec.structs.replace(run, verdicts=verdicts, late=True)
+        return msgspec.structs.replace(run, verdicts=verdicts, conduct=Conduct(None, steps))
+
+    def _close(self, run, score, steps=None):
+        run = self._scored(run, score, steps)
+        heapq.heappush(self.due, (run.closed_at, next(self.order), [run]))
+        return run
+
+    def _replace(self, old, score, at, steps):
+        name = old.id if self.keeps_id else f"whole {old.id}"
+        new = self._scored(msgspec.structs.replace(old, id=name, closed_at=at, ended_at=at), score, steps)
+        taken = msgspec.structs.replace(old, is_retracted=True)
+        for batch in [[taken], [new]] if self.is_judged else [[taken, new]]:
+            heapq.heappush(self.due, (at, next(self.order), batch))
+
+    @property
+    def detector(self):
+        return self.state.watch.scorers["completion\n"].signal.detectors[0]
+
+    @property
+    def pages(self):
+        return self.state.watch.opened
+
+    def runs_until_page(self, **traffic):
+        before = self.pages
+        return next((n for n in range(1, 3000) if self.send(1, **traffic).pages > before), 3000)
+
+
+@pytest.mark.parametrize(
+    "kind", [{}, {"keeps_id": False}, {"is_judged": True}, {"turns": 3}, {"turns": 3, "keeps_id": False}]
+)
+@pytest.mark.parametrize("wait_s", [400, 7200])
+def test_a_new_agent_whose_first_runs_were_corrected_pages_for_real_crashes(kind, wait_s):
+    delays = []
+    for slow in (1, 0):
+        agent = Agent(gap_s=20, **kind).send(180, slow=slow, wait_s=wait_s).wait(wait_s + 400).send(120)
+        assert agent.detector.baseline == pytest.approx(1, abs=0.01)
+        delays.append(agent.runs_until_page(crash=0.2))
+    assert delays[0] <= 1.5 * delays[1] < 500
+
+
+def test_crashes_right_after_the_correction_page():
+    agent = Agent(gap_s=20).send(100, slow=1, wait_s=7200).wait(7200)
+    assert agent.runs_until_page(crash=0.2) < 150
+
+
+@pytest.mark.parametrize("gap_s", [0.2, 10])
+@pytest.mark.parametrize("turns", [0, 3])
+def test_real_crashes_stay_in_the_baseline_and_do_not_page(gap_s, turns):
+    agent = Agent(gap_s, turns).send(3000, crash=0.1, slow=0.2, wait_s=1500).send(12000, crash=0.1)
+    if gap_s > 1:  # else its first five minutes show no crash, with or without corrections
+        assert agent.pages == 0
+        assert agent.detector.baseline == pytest.approx(0.9, abs=0.02)
+    assert agent.detector.baseline >= 0.88
+
+
+@pytest.mark.parametrize("wait_s", [330, HOUR_S, 20 * HOUR_S])
+def test_a_steady_share_of_slow_runs_does_not_page_and_hides_no_collapse(wait_s):
+    agent = Agent(gap_s=30).send(12000, crash=0.02, slow=0.15, wait_s=wait_s)
+    assert agent.pages == 0
+    assert agent.runs_until_page(crash=0.5, slow=0.15, wait_s=wait_s) < 100
+
+
+def test_crashes_do_not_make_live_conversations_look_like_a_replay():
+    agent = Agent(gap_s=10, turns=3).send(900, crash=0.1, slow=0.2, wait_s=1500)
+    assert agent.state.watch.streams[""].clock.lead_s < 15
+
+
+def test_a_turn_that_was_never_counted_takes_no_real_crash_away():
+    agent = Agent(gap_s=10).send(600, crash=0.1)
+    stream = agent.state.watch.streams[""]
+    stream.habit.single_turn, stream.habit.continuing.seen = True, 200
+    for number in range(15):
+        agent.turns, agent.numbers = 2, itertools.count(10_000 + 2 * number)
+        agent.send(1).send(1, slow=1, wait_s=2 * HOUR_S)
+        agent.gap_s, agent.turns, agent.numbers = 0.1, 0, itertools.count(20_000 + 10 * number)
+    before = agent.wait(HOUR_S).detector.baseline
+    assert stream.left_out
+    assert agent.wait(2 * HOUR_S).detector.baseline == before
+
+
+def test_state_from_before_corrections_were_learned_opens_and_takes_them():
+    saved = zlib.decompress((Path(__file__).parent / "state_with_retractions.zz").read_bytes())
+    agent = Agent(gap_s=20).send(400, slow=0.3, wait_s=3600, tenants=["a", "b"])  # as it was recorded
+    agent.state = msgspec.msgpack.decode(saved, type=AgentState)
+    before = agent.detector.baseline
+    assert agent.state.retracted
+    assert agent.wait(3600).detector.baseline > before
+    assert msgspec.msgpack.decode(msgspec.msgpack.encode(agent.state), type=AgentState).retracted
+
+
+def test_failures_of_an_incident_that_is_over_are_not_taken_from_the_baseline():
+    agent = Agent(gap_s=10).send(500, crash=0.1).send(100, slow=1, wait_s=3 * HOUR_S).send(700, crash=0.1)
+    assert (agent.pages, agent.state.watch.incidents) == (1, {})
+    before = agent.detector.baseline
+    assert agent.wait(3 * HOUR_S).detector.baseline == pytest.approx(before, abs=0.01)
+
+
+def test_corrected_failures_are_no_evidence_for_a_later_alarm():
+    agent = Agent(gap_s=10).send(1000).send(2, slow=1).wait(1000).send(1, crash=1).wait(400)
+    assert agent.pages == 0
+    assert agent.send(5, crash=1).wait(400).state.watch.incidents
+
+
+def test_an_hour_that_was_learned_as_a_dip_is_unlearned():
+    agent = Agent(gap_s=10)
+    agent.send(6 * 360, slow=0.15, wait_s=20 * HOUR_S).send(12 * 360)
+    night = agent.now - 15 * HOUR_S + DAY_S
+    assert agent.detector.expected(night).level < 0.9
+    agent.send(8 * 360 + 30)
+    assert agent.detector.expected(night).level == pytest.approx(1, abs=0.005)
+    assert agent.runs_until_page(crash=0.1) < 150
+
+
+def test_behaviour_is_learned_from_the_corrected_runs():
+    agent = Agent(gap_s=1).send(200, steps=(2, 3), wait_s=400).wait(400).send(600)
+    assert agent.state.watch.drifts["steps"].detectors[0].baseline == pytest.approx(3)
+    assert agent.pages == 0
+
+
+def test_a_tenant_whose_runs_are_always_slow_does_not_page():
+    assert Agent(gap_s=20).send(6000, slow=0.3, wait_s=HOUR_S, tenants=list("abc")).pages == 0
+
+
+def test_a_tenant_whose_first_runs_were_corrected_pages_for_real_crashes():
+    tenants = list("abcdefgh")
+    agent = Agent(gap_s=20).send(600, slow=0.6, wait_s=400, tenants=tenants).send(800, tenants=tenants)
+    agent.send(800, crash=0.5, tenants=tenants)
+    assert ("tenant", "a") in [each.slice for each in agent.state.watch.incidents.values()]
