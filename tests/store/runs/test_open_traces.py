@@ -41,6 +41,15 @@ def test_the_next_reader_of_an_inbox_times_out_what_the_last_left_open(database,
     assert Reader(database).at(400) == ["incomplete"]
 
 
+def test_the_agents_with_whole_runs_are_remembered(database):
+    reader = Reader(database)
+    reader.at(0, whole_run(10, 1, name="merged") + whole_run(trace=2) + whole_run(trace=3)[:2])
+    assert sorted(reader.at(400)) == ["incomplete", "ok"]
+    reader.at(410, [agent(1, end=20)])
+    assert reader.shelf.whole_runs(NOW - 7200) == {(("shop", ""), "helper"): (2, NOW - 100)}
+    assert reader.shelf.whole_runs(NOW + 7200) == {}
+
+
 def test_a_silence_is_remembered(database):
     reader = Reader(database)
     reader.at(0, whole_run()[:2])

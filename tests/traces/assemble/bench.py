@@ -77,5 +77,13 @@ class Bench:
     def open_traces(self):
         return {part.trace_id: part.due_at for part in self.parts.values() if not part.kept}
 
+    def whole_runs(self, since):
+        found = {}
+        for each in self.closed:
+            if each.run.complete and each.closed_at > since:
+                key = (each.run.service_name or "", each.run.environment or ""), each.run.agent or "unknown"
+                found[key] = found.get(key, [0])[0] + 1, each.closed_at
+        return found
+
     def silences(self):
         return dict(self.learned)

@@ -9,14 +9,14 @@ import msgspec
 import sqlalchemy as sa
 
 from spangauge.base.clock import service_time
-from spangauge.store.db.database import Database, chunks
+from spangauge.store.db.database import Database, chunks, fetch_at_once
 from spangauge.store.db.inserting import insert_rows
-from spangauge.store.db.schema import runs, silences, trace_parts
+from spangauge.store.db.schema import run_totals, runs, silences, trace_parts
 from spangauge.store.db.turns import try_turn
 from spangauge.store.runs.buried import buried_parts
 from spangauge.store.runs.tombstones import ConversationScope, has_tombstones
 from spangauge.traces.assemble import Closing
-from spangauge.traces.assemble.shelf import Agent, Kept, Part, Silence
+from spangauge.traces.assemble.shelf import Agent, Kept, Part, Place, Silence
 from spangauge_scorers import Run
 
 ANY_INBOX = ""
@@ -123,6 +123,21 @@ class OpenTraces:
         return {
             (row.service_name, row.agent): msgspec.json.decode(row.seen, type=list[Silence]) for row in rows
         }
+
+    def whole_runs(self, since: float) -> dict[tuple[Place, str], tuple[int, float]]:
+        total = run_totals.c
+        key, count = total["service_name", "environment", "agent"], sa.func.sum(total.runs)
+        last_at = sa.func.max(total.last_at)
+        query = (
+            sa.select(*key, count, last_at)
+            .where(total.hour > int(since), total.status != "incomplete")
+            .group_by(*key)
+            .having(count > 0)
+            .order_by(last_at)
+        )
+        with self._database.reading() as connection:
+            rows = fetch_at_once(connection, query)
+        return {((service, place), agent): (int(n), at) for service, place, agent, n, at in rows}
 
     def add(
         self, parts: Iterable[Part], learned: Mapping[Agent, list[Silence]], rewritten: Mapping[int, bytes]

@@ -16,6 +16,7 @@ from spangauge.traces.assemble.recorder import Recorder
 from spangauge.traces.assemble.result import Assembled
 from spangauge.traces.assemble.reviewing import Reviewer
 from spangauge.traces.assemble.saving import Saver
+from spangauge.traces.assemble.shelf import REMEMBERED_S
 from spangauge.traces.assemble.silences import Silences
 from spangauge.traces.assemble.timers import Burst, Timers
 from spangauge.traces.assemble.trace import OpenTrace
@@ -150,6 +151,7 @@ class Assembler:
             silences = self._recorder.silences
             silences.known = {**self._saver.shelf.silences(), **self._recorder.result.silences}
             if self._read_shelf_at is None:
+                self._recorder.lineage.recall(self._saver.shelf.whole_runs(clock - REMEMBERED_S))
                 for trace_id, due_at in self._saver.shelf.open_traces().items():
                     self._timers.set(trace_id, max(due_at, self._started_at + self._waits.settle))
             self._read_shelf_at = clock

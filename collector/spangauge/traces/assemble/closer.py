@@ -17,6 +17,7 @@ from spangauge.traces.assemble.lost_requests import LostRequests
 from spangauge.traces.assemble.plain_turns import PlainTurns, Turn, is_in_background, may_lack_steps
 from spangauge.traces.assemble.rebuilding import Rebuilder
 from spangauge.traces.assemble.recorder import Recorder
+from spangauge.traces.assemble.stranded import stranded_in
 from spangauge.traces.assemble.trace import OpenTrace
 from spangauge.traces.assemble.waits import LogHabits, Waits
 from spangauge.traces.dialects import Rebuilt, Role, role_of
@@ -85,8 +86,11 @@ class Closer:
         forest = forest_of(trace)
         self._recorder.drop_late(trace, forest.late)
         due_at, inner = math.inf, InnerAgents(trace, forest.orphans, self._callers)
+        stranded = () if self._hurries else stranded_in(trace, forest, self._recorder.lineage, self._now)
         for tree in forest.runs:
-            if not tree.is_taken:
+            if tree.top.span_id in stranded:
+                forest.orphans.append(tree)
+            elif not tree.is_taken:
                 due_at = min(due_at, self._review_run(trace, tree, forest, inner))
         if forest.plain and self._rebuilder.options.reads_plain_apps and due_at == math.inf:
             due_at = min(self._review_plain_app(trace, tree) for tree in forest.plain)

@@ -6,6 +6,7 @@ from spangauge.traces.assemble.callers import Callers
 from spangauge.traces.assemble.closing import Closing, service_of
 from spangauge.traces.assemble.forest import Tree
 from spangauge.traces.assemble.held import Held
+from spangauge.traces.assemble.plain_turns import PlainTurns
 from spangauge.traces.assemble.rebuilding import Rebuilder
 from spangauge.traces.assemble.recorder import Recorder
 from spangauge.traces.assemble.trace import OpenTrace
@@ -31,6 +32,7 @@ class Crashes:
         self._rebuilder = rebuilder
         self._callers = callers
         self._recorder = recorder
+        self._plain = PlainTurns(rebuilder, recorder)
 
     def among(self, trace: OpenTrace, orphans: list[Tree], now: float) -> list[Crash]:
         """One for each service and conversation. Orphans that are surely of a closed run are dropped."""
@@ -38,7 +40,11 @@ class Crashes:
         for trees, is_doubtful in self._grouped(trace, orphans):
             members = [held for tree in trees for held in tree.members]
             rebuilt = self._rebuilder.run_of(trace, members[0].span.parent_id, None, members)
-            timeout = self._recorder.silences.timeout(service_of(trees[0].top), rebuilt.run.agent, now)
+            names = {
+                rebuilt.run.agent,
+                self._recorder.lineage.owner_of(rebuilt.run, now) or rebuilt.run.agent,
+            }
+            timeout = max(self._recorder.silences.timeout(service_of(trees[0].top), n, now) for n in names)
             crashes.append(Crash(trees, members, rebuilt, timeout, is_doubtful))
         return crashes
 
@@ -47,9 +53,17 @@ class Crashes:
         first, awaits = trees[0].top, crash.awaits
         serves_a_caller = rebuilt.run.steps is None and trace.is_under_a_run(first)
         if rebuilt.shows_agent and not (serves_a_caller or is_doubtful):
+            if not self._may_be_a_whole_turn(trace, crash):
+                self._recorder.lineage.attribute(rebuilt.run, first, self._recorder.now)
             self._recorder.close(trace, rebuilt.run, first, members, awaits)
         elif not serves_a_caller:
             self._recorder.keep_for_parent(trace, members, awaits, is_open_ended=not is_doubtful)
+
+    def _may_be_a_whole_turn(self, trace: OpenTrace, crash: Crash) -> bool:
+        """A turn with no agent span, under a span that is never exported, must not count against an agent."""
+        if crash.rebuilt.run.agent or any(held.role > Role.STEP for held in crash.members):
+            return False
+        return self._plain.without_request(trace, crash.trees)[-1].rebuilt.has_ended
 
     def _grouped(self, trace: OpenTrace, orphans: list[Tree]) -> list[tuple[list[Tree], bool]]:
         """Each group with whether it is doubtful."""

@@ -8,6 +8,7 @@ from spangauge.traces.assemble.doubts import Doubts
 from spangauge.traces.assemble.forest import Tree
 from spangauge.traces.assemble.held import Held
 from spangauge.traces.assemble.limits import WAS_CUT
+from spangauge.traces.assemble.lineage import Lineage
 from spangauge.traces.assemble.outages import Outages
 from spangauge.traces.assemble.provisional import Provisional
 from spangauge.traces.assemble.result import Assembled, ClosedRun
@@ -15,6 +16,7 @@ from spangauge.traces.assemble.saving import Saver
 from spangauge.traces.assemble.shelf import Kept
 from spangauge.traces.assemble.silences import Silences
 from spangauge.traces.assemble.trace import OpenTrace
+from spangauge.traces.dialects import Role
 from spangauge.traces.otlp.records import Span
 from spangauge_scorers import Run
 
@@ -31,6 +33,7 @@ class Recorder:
         self.now = 0.0
         self.outages = Outages()
         self.doubts = Doubts()
+        self.lineage = Lineage()
         self.listening_since = -math.inf
         """Senders could not reach us before this time, so it counts against no trace."""
 
@@ -87,6 +90,9 @@ class Recorder:
             closing = self._correct(trace, run, closing, members)
         else:
             self._record(run, closing, (), members)
+        if run.complete:
+            is_loose = bool(first.parent_id and awaits and any(awaits)) and members[0].role > Role.STEP
+            self.lineage.learn(run, first, [held.span for held in members], self.now, is_loose)
         trace.remember(closing, span_ids)
         if awaits is not None:
             self._keep(trace, closing, members, awaits)
@@ -99,6 +105,7 @@ class Recorder:
             root.trace_id, span_ids, b"", service_of(root), run.agent, root.start_ns, root.end_ns, True
         )
         self.result.runs.append(ClosedRun(run, closing, now))
+        self.lineage.learn(run, root, spans, now)
         return closing
 
     def _correct(self, trace: OpenTrace, run: Run, closing: Closing, members: list[Held]) -> Closing:
@@ -112,6 +119,8 @@ class Recorder:
             return stored[0]
         if earlier:
             self.doubts.confirm(run, members)
+            merged = [(each.agent, each.run_id) for each in stored if each.complete and each.run_id != run.id]
+            self.lineage.merged(run, merged, self.now)
         self._record(run, closing, stored, members)
         return closing
 

@@ -9,11 +9,15 @@ from spangauge.traces.assemble.closing import Closing
 
 KEPT_FOR_S = 86_400.0
 """How long the rest of a provisional run may take to arrive."""
+REMEMBERED_S = 14 * 86_400.0
+"""How long what was learned of an agent holds."""
 LATEST_RUNS = 256
 """How many of its closed runs a trace remembers, unless a span calls for older ones."""
 
 Agent = tuple[str, str]
 """A service, and an agent's name. An empty name stands for the whole service."""
+Place = tuple[str, str]
+"""A service and an environment."""
 Silence = tuple[float, float]
 """When an agent was silent in the middle of a run that ended well, and for how many seconds."""
 
@@ -64,3 +68,6 @@ class Shelf(Protocol):
         """The traces that this inbox's last reader left open, each with its `due_at`."""
 
     def silences(self) -> Mapping[Agent, list[Silence]]: ...
+
+    def whole_runs(self, since: float) -> Mapping[tuple[Place, str], tuple[int, float]]:
+        """By agent: how many runs with a root it has had since then, and when the last began."""

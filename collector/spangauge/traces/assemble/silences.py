@@ -3,10 +3,9 @@
 from collections.abc import Collection, Iterable, Mapping
 from itertools import pairwise
 
-from spangauge.traces.assemble.shelf import Agent, Silence
+from spangauge.traces.assemble.shelf import REMEMBERED_S, Agent, Silence
 
 _REMEMBERED = 20
-_REMEMBERED_S = 14 * 86_400.0
 _MARGIN = 2.0
 _TIMEOUTS_PER_SILENCE, _MOST_TIMEOUTS = 6, 72
 """One odd run must not hide crashes for long: by default it buys half an hour, and many buy six hours."""
@@ -19,7 +18,7 @@ class Silences:
 
     def timeout(self, service: str, agent: str | None, now: float) -> float:
         """After this long a silence, a run without its root has crashed."""
-        seen = sorted(s for at, s in self.known.get((service, agent or ""), ()) if at > now - _REMEMBERED_S)
+        seen = sorted(s for at, s in self.known.get((service, agent or ""), ()) if at > now - REMEMBERED_S)
         if not seen:
             return self._idle_timeout
         most = self._idle_timeout * min(_TIMEOUTS_PER_SILENCE * len(seen), _MOST_TIMEOUTS)

@@ -1,0 +1,226 @@
+"""A service's whole runs tell whose crash its rootless spans are."""
+
+import copy
+import itertools
+
+import pytest
+from msgspec.structs import replace
+
+from spangauge.traces.assemble import lineage, runs_in
+from tests.support.corpus import cases, untidy_cases
+from tests.support.spans import agent, model, span, whole_run
+from tests.traces.assemble.bench import Bench
+from tests.traces.dialects.recorded import telemetry
+
+DAY_S = 86_400
+
+
+def plan(parent=1, root=10, **fields):
+    return whole_run(root, parent, name="plan", **{"at": 1, **fields})
+
+
+def write(parent=1, **fields):
+    return whole_run(20, parent, name="write", at=12, **fields)
+
+
+def pipeline(parent=0, name="pipeline"):
+    return [*plan(), *write(), agent(1, parent, name=name, end=23)]
+
+
+def changed(spans, attributes=None, **resource):
+    return [
+        replace(each, attributes=each.attributes | (attributes or {}), resource=each.resource | resource)
+        for each in spans
+    ]
+
+
+def versioned(version):
+    *steps, root = whole_run()
+    return steps + changed([root], {"gen_ai.agent.version": version})
+
+
+class Service(Bench):
+    def __init__(self):
+        super().__init__()
+        self.now, self.traces = 0, itertools.count(100)
+
+    def send(self, spans, trace=1, wait=1000):
+        """Gives the agent and the status of each run that the trace then has."""
+        trace_id = trace.to_bytes(16)
+        self.at(self.now, [replace(each, trace_id=trace_id) for each in spans])
+        self.now += wait
+        self.at(self.now)
+        self.last = [run for run in self.runs if run.trace_id == trace_id.hex()]
+        return [(run.agent, run.status) for run in self.last]
+
+    def has_run(self, spans, times=lineage.ENOUGH_RUNS):
+        for _ in range(times):
+            self.send(spans, next(self.traces), wait=100)
+        return self
+
+
+@pytest.fixture
+def service():
+    return Service().has_run(pipeline())
+
+
+@pytest.mark.parametrize("sent", range(2, 9))
+def test_a_pipeline_that_dies_anywhere_is_one_crash_of_its_own(service, sent):
+    spans = pipeline()
+    for each in spans[:3]:
+        each.attributes["gen_ai.agent.name"] = "plan"
+    assert service.send(spans[:sent]) == [("pipeline", "incomplete")]
+    assert service.send(spans[sent:]) == [("pipeline", "ok")]
+    assert (service.last, service.parts) == (runs_in(spans), {})
+
+
+def test_crashes_teach_nothing(service):
+    service.has_run(plan(), 80).send([])
+    assert {(run.agent, run.complete) for run in service.runs} == {("pipeline", True), ("pipeline", False)}
+
+
+def test_a_slow_pipeline_is_corrected_and_then_expected(service):
+    for trace, meanwhile in [(1, [("pipeline", "incomplete")]), (2, [])]:
+        assert service.send(plan(), trace, wait=400) == meanwhile
+        assert service.send(pipeline()[4:], trace) == [("pipeline", "ok")]
+    assert service.send(plan(), 3) == [("pipeline", "incomplete")]
+
+
+def test_sub_agents_that_were_merged_later_did_not_run_alone():
+    service = Service()
+    for trace in range(10, 70):  # Three are under way at any time.
+        service.send(plan(), trace, wait=35)
+        if trace >= 13:
+            service.send(pipeline()[4:], trace - 3, wait=5)
+    assert service.send(plan()) == [("pipeline", "incomplete")]
+
+
+@pytest.mark.parametrize("parent", [0, 7], ids=["with no parent", "under a filtered span"])
+def test_an_agent_that_also_runs_alone_has_not_crashed(parent):
+    service = Service().has_run(plan(parent), 1).has_run(pipeline(), 40)
+    assert service.send(plan(7)) == [("plan", "ok")]
+    service.restarted(service.now).has_run(pipeline())
+    assert service.send(plan(7), 2) == [("plan", "ok")]
+
+
+def test_running_alone_is_forgotten_unless_it_goes_on():
+    service = Service().has_run(plan(7), 30).has_run(pipeline(), 400)
+    for trace in range(1, 4):
+        service.now += 10 * DAY_S
+        assert service.has_run(pipeline(), 1).send(plan(7), trace) == [("plan", "ok")]
+    service.now += 15 * DAY_S
+    assert service.has_run(pipeline(), 1).send(plan(), 4) == [("pipeline", "incomplete")]
+
+
+@pytest.mark.parametrize(
+    "spans",
+    [
+        plan(7, remote=True),
+        plan(7) + plan(7, 30, at=20),
+        write(7),
+        plan(7) + whole_run(30, 7, name="other", at=20),
+        [*plan(7), span(7, 8, end=20)],
+        plan(7, service="bank"),
+        changed(plan(7), **{"deployment.environment.name": "dev"}),
+    ],
+    ids=["remote", "batch", "never first", "with a stranger", "under a web span", "service", "environment"],
+)
+def test_what_no_pipeline_began_with_is_no_crash(service, spans):
+    assert {status for _, status in service.send(spans)} == {"ok"}
+
+
+@pytest.mark.parametrize(
+    "history",
+    [
+        [(pipeline(), lineage.ENOUGH_RUNS - 1)],
+        [(pipeline(), 30), (pipeline(name="other"), 1)],
+        [(whole_run(1, 7), 10), (pipeline(), 30)],
+    ],
+    ids=["too short", "two pipelines", "parents are filtered"],
+)
+def test_a_history_that_leaves_doubt_makes_no_crash(history):
+    service = Service()
+    for spans, times in history:
+        service.has_run(spans, times)
+    assert service.send(plan()) == [("plan", "ok")]
+
+
+def test_a_parent_that_is_no_agent_takes_the_crash_back(service):
+    assert service.send(plan(7)) == [("pipeline", "incomplete")]
+    assert service.send([span(7, end=999)]) == service.send(plan(7), 2) == [("plan", "ok")]
+
+
+def test_a_batch_jobs_second_run_takes_the_crash_back(service):
+    assert service.send(plan(7)) == [("pipeline", "incomplete")]
+    assert service.send(plan(7, 30, at=999)) == [("plan", "ok")] * 2
+
+
+def test_steps_that_name_no_agent_are_of_the_only_one():
+    service = Service().has_run(versioned("7"))
+    assert service.send(whole_run()[:2]) == [("helper", "incomplete")]
+    assert service.last[0].version == "7"
+    assert service.restarted(service.now).send(whole_run()[:2], 2) == [("helper", "incomplete")]
+
+
+@pytest.mark.parametrize("other", [whole_run(name="other"), [model(2, 1), span(1)]], ids=["agent", "plain"])
+def test_with_two_agents_they_are_of_neither(other):
+    service = Service().has_run(other, 1).has_run(whole_run())
+    assert service.send(whole_run()[:2]) == [(None, "incomplete")]
+    service.restarted(service.now).has_run(whole_run())
+    assert service.send(whole_run()[:2], 2) == [(None, "incomplete")]
+
+
+def test_steps_that_reach_an_answer_may_be_a_turn_under_a_filtered_span():
+    assert Service().has_run(whole_run()).send(whole_run()[:3]) == [(None, "incomplete")]
+
+
+def test_tool_calls_alone_are_of_the_only_agent():
+    _, call, _, root = whole_run()
+    root.attributes["gen_ai.output.messages"] = model(9, 1).attributes["gen_ai.output.messages"]
+    assert Service().has_run([call, root]).send([call]) == [("helper", "incomplete")]
+
+
+def test_a_version_in_doubt_is_not_guessed():
+    service, steps = Service().has_run(versioned("7")), whole_run()[:2]
+    service.send(changed(steps, **{"service.version": "new"}), 1)
+    service.send(changed(steps, {"gen_ai.agent.version": "9"}), 2)
+    service.has_run(versioned("8"), 2).send(steps, 3)
+    service.has_run(versioned("8")).send(steps, 4)
+    crashes = [(run.agent, run.version) for run in service.runs if not run.complete]
+    assert crashes == [("helper", version) for version in ("new", "9", None, "8")]
+
+
+def test_one_off_names_cost_another_service_nothing(service, monkeypatch):
+    monkeypatch.setattr(lineage, "REMEMBERED_AGENTS", 10)
+    for number in range(30):
+        service.has_run(whole_run(name=f"agent {number}", service="bank"), 1)
+    assert service.send(plan()) == [("pipeline", "incomplete")]
+
+
+def recordings():
+    for case in cases() + untidy_cases():
+        spans, logs = telemetry(case.name)
+        if not logs and len({each.trace_id for each in spans}) == 1:
+            yield case.name, sorted(spans, key=lambda each: each.end_ns)
+
+
+def test_no_recording_is_changed_by_its_own_history(monkeypatch):
+    """Also not when each span takes over a minute."""
+    monkeypatch.setattr(lineage, "ENOUGH_RUNS", 2)
+    for name, spans in list(recordings())[::5]:
+        service = Service().has_run(spans, 2)
+        expected = service.send(list(map(copy.copy, spans)), 1)
+        fresh = Service()
+        for each in spans:
+            seen, before = service.send([each], 2, wait=70), fresh.send([each], 2, wait=70)
+            assert [s for _, s in seen].count("incomplete") <= [s for _, s in before].count("incomplete"), (
+                name
+            )
+        assert service.send([], 2) in (expected, fresh.send([], 2)), name
+
+
+@pytest.mark.parametrize("name", ["adk-1x/agent_as_tool", "openai-agents-openinference/no_tool"])
+def test_a_root_that_is_named_like_an_inner_span_is_still_a_root(name):
+    spans = sorted(telemetry(name)[0], key=lambda each: each.end_ns)
+    under_a_filtered_span = [replace(each, parent_id=each.parent_id or b"filtered") for each in spans]
+    assert Service().has_run(spans).send(under_a_filtered_span) == [("travel_agent", "ok")]
