@@ -48,6 +48,7 @@ def test_the_agents_with_whole_runs_are_remembered(database):
     reader.at(410, [agent(1, end=20)])
     assert reader.shelf.whole_runs(NOW - 7200) == {(("shop", ""), "helper"): (2, NOW - 100)}
     assert reader.shelf.whole_runs(NOW + 7200) == {}
+    assert len(reader.shelf.whole_runs(float("-inf"))) == 1, "a partition's clock before its first message"
 
 
 def test_a_silence_is_remembered(database):

@@ -130,7 +130,7 @@ class OpenTraces:
         last_at = sa.func.max(total.last_at)
         query = (
             sa.select(*key, count, last_at)
-            .where(total.hour > int(since), total.status != "incomplete")
+            .where(total.last_at > since, total.status != "incomplete")
             .group_by(*key)
             .having(count > 0)
             .order_by(last_at)
