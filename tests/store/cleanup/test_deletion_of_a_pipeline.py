@@ -3,9 +3,11 @@
 import json
 
 import pytest
+from msgspec.structs import replace
 
 from spangauge.store.cleanup import Deletion
 from spangauge.store.runs import RunReader
+from spangauge.traces.assemble.lineage import ENOUGH_RUNS
 from tests.store.runs.test_open_traces import NOW, Reader, in_session
 from tests.support.spans import agent, span, whole_run
 
@@ -133,3 +135,26 @@ def test_a_caller_may_send_every_turn_in_one_trace(traffic, is_open):
     traffic.send(20, [root] if is_open else [])
     traffic.run(20, 200, parent=7, remote=True)
     assert traffic.stored() == [20]
+
+
+@pytest.mark.parametrize("deleted_at", [80, 420], ids=["saved", "stored as a crash"])
+@pytest.mark.parametrize("sent", [3, 4], ids=["steps", "whole"])
+def test_a_known_pipelines_next_stage_is_no_new_turn(traffic, deleted_at, sent):
+    """Its pieces all go by the pipeline's name, and a stage has a history and an input of its own."""
+    for trace in range(2, 2 + ENOUGH_RUNS):
+        stages = [*whole_run(10, BOSS, name="plan"), *whole_run(20, BOSS, name="write"), boss(start=0)]
+        traffic.reader.at(-100, [replace(each, trace_id=trace.to_bytes(16)) for each in stages])
+    traffic.run(10, 0, name="plan")
+    traffic.reader.at(deleted_at - 10)
+    assert traffic.delete(deleted_at) == ((1, 0) if deleted_at > 300 else (0, 1))
+    traffic.reader.at(430)
+    spans = whole_run(20, BOSS, at=590, name="write")
+    said = [("user", "Hi"), ("assistant", "Done."), ("user", "Write up the plan.")]
+    prompt = [{"role": role, "parts": [{"type": "text", "content": text}]} for role, text in said]
+    for call in spans[0], spans[2]:
+        call.attributes |= {"gen_ai.input.messages": json.dumps(prompt), "gen_ai.agent.name": "write"}
+    traffic.send(500, spans[:sent])
+    traffic.reader.at(900)
+    assert (traffic.stored(), traffic.reader.parts()) == ([], [])
+    traffic.send(1000, [*spans[sent:], boss()])
+    assert (traffic.stored(), traffic.reader.parts()) == ([], [])

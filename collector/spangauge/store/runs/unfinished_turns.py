@@ -52,6 +52,8 @@ def is_new_turn(
     run = record.run
     if _is_a_turn(connection, run, record.closing, arriving):
         return True
+    if not record.closing.complete:  # any stage of a pipeline then goes by the pipeline's name
+        return False
     # A chat may run under one long span. Its agent is then asked something new, after earlier turns.
     if not (run.history and run.input and trace_keys(run)[1] in deleted.deleted_at):
         return False
