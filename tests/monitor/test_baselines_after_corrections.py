@@ -124,6 +124,13 @@ def test_a_steady_share_of_slow_runs_does_not_page_and_hides_no_collapse(wait_s)
     assert agent.runs_until_page(crash=0.5, slow=0.15, wait_s=wait_s) < 100
 
 
+@pytest.mark.parametrize(("crash", "slow_runs"), [(0, 2), (0.1, 3)])
+def test_a_few_runs_that_were_corrected_hours_later_hide_no_outage(crash, slow_runs):
+    agent = Agent(gap_s=10).send(1000, crash=crash).send(slow_runs, slow=1, wait_s=5 * HOUR_S)
+    assert agent.send(1900, crash=crash).pages == 0
+    assert agent.runs_until_page(crash=1) < 50
+
+
 def test_crashes_do_not_make_live_conversations_look_like_a_replay():
     agent = Agent(gap_s=10, turns=3).send(900, crash=0.1, slow=0.2, wait_s=1500)
     assert agent.state.watch.streams[""].clock.lead_s < 15

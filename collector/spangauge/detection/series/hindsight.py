@@ -125,6 +125,9 @@ class Hindsight(msgspec.Struct, array_like=True):
         is_better = pause.size and pause.mean > as_first_seen.mean
         if is_better and evidence_of_difference(as_first_seen, pause) >= proof:
             return False
+        # A few corrected runs are too few for that proof, but the drop then stands out from the pause.
+        if pause.size and pause.mean > drop.mean and evidence_of_difference(pause, drop) >= proof:
+            return False
         if drop.mean < as_first_seen.mean:
             return evidence_of_difference(as_first_seen, drop) < proof
         return corrected.mean - drop.mean >= LEAST_PART * (corrected.mean - as_first_seen.mean)
