@@ -11,6 +11,7 @@ import pytest
 
 from spangauge.base.metrics.labels import AgentKey
 from spangauge.detection.behaviour.behaviour import Conduct
+from spangauge.detection.behaviour.conversations import OpenConversation
 from spangauge.detection.watcher import Sensitivity
 from spangauge.monitor.agent import AgentState, restore
 from spangauge.store.incidents.feed import FeedRun, FeedScore
@@ -147,6 +148,32 @@ def test_a_turn_that_was_never_counted_takes_no_real_crash_away():
     before = agent.wait(HOUR_S).detector.baseline
     assert stream.left_out
     assert agent.wait(2 * HOUR_S).detector.baseline == before
+
+
+@pytest.mark.parametrize("tools", [None, []], ids=["score", "tool use"])
+def test_a_conversation_is_not_corrected_for_a_turn_that_it_cannot_hold(tools):
+    """On a shared store, a run that comes long after its turn is not counted."""
+    state, now = restore(KEY, None), 19676.0 * DAY_S
+
+    def turn(number, score, tools):
+        at, verdicts = now + number, [FeedScore("completion", score, bool(score))]
+        return FeedRun(str(number), *KEY, "s", at + 2, verdicts, at, at, conduct=Conduct(tools))
+
+    straggler = turn(2, float(tools is not None), tools)
+    for run in turn(1, 1.0, ["find"]), turn(3, 1.0, ["find"]), straggler:
+        state.detect(run, Sensitivity(), is_in_turn=run is not straggler)
+    state.detect(msgspec.structs.replace(straggler, is_retracted=True), Sensitivity())
+    state.settle(now + 10)
+    state.watch.tick(Sensitivity(), now + DAY_S)
+    seen = state.watch.scorers["completion\n"].signal.detectors[0].since_change()
+    assert (seen.runs, seen.run_total) == (2, 2)
+
+
+def test_a_correction_leaves_no_tool_with_more_calls_than_its_conversation():
+    conversation = OpenConversation.of_turn(0, measures := Conduct(["find", "book", "find"]).measures(), 0)
+    another_turn = Conduct(["find"]).measures()
+    assert not conversation.correct(another_turn, another_turn)
+    assert conversation.correct(measures, another_turn)
 
 
 def test_state_from_before_corrections_were_learned_opens_and_takes_them():

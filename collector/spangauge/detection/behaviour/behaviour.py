@@ -27,6 +27,11 @@ _SIZE_READERS = [MEASURES[name].of for name in SIZES]
 Tallies = Mapping[str, Sequence[float]]
 
 
+def is_share(key: str) -> bool:
+    """Whether each turn adds from 0 to 1 to the tally of this key."""
+    return key == TOOL_USE or not key.startswith(" ")
+
+
 _Fields: Any = msgspec.defstruct(
     "_Fields",
     [("tools", list[str] | None, None), *((name, float | None, None) for name in SIZES)],

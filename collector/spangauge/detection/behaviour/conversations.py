@@ -12,6 +12,7 @@ from itertools import chain, islice, takewhile
 import msgspec
 
 from spangauge.base.stats import MAX_TURNS
+from spangauge.detection.behaviour.behaviour import is_share
 from spangauge.detection.behaviour.clock import RunClock
 from spangauge.detection.behaviour.habit import Habit, RecentShare
 from spangauge.detection.series.correction import ROUNDING
@@ -70,7 +71,7 @@ class OpenConversation(msgspec.Struct, array_like=True, gc=False):
     def correct(self, old: Mapping[str, float], new: Mapping[str, float]) -> bool:
         """Replaces the measures of one turn. False if it had no such turn."""
         tallies = self.tallies
-        if not all(name in tallies and tallies[name][1] >= value - ROUNDING for name, value in old.items()):
+        if not all(name in tallies and _may_hold(name, tallies[name], value) for name, value in old.items()):
             return False
         for measures, sign in ((old, -1), (new, 1)):
             for name, value in measures.items():
@@ -94,6 +95,13 @@ def _mark(session_id: str | None, at: float) -> tuple[float, int]:
 def _has_room(tally: list[float], value: float) -> bool:
     """Only a tally that falls short can hold a failure."""
     return value >= 1 or tally[0] - tally[1] >= 1 - value - ROUNDING
+
+
+def _may_hold(name: str, tally: list[float], value: float) -> bool:
+    """Whether the other turns can add up to what is left without this value."""
+    others, left = tally[0] - 1, tally[1] - value
+    most = others if is_share(name) or not others else math.inf
+    return -ROUNDING <= left <= most + ROUNDING
 
 
 class Conversations(msgspec.Struct):
