@@ -176,6 +176,13 @@ def test_a_correction_leaves_no_tool_with_more_calls_than_its_conversation():
     assert conversation.correct(measures, another_turn)
 
 
+def test_a_run_from_a_wrong_clock_makes_corrections_expected_only_for_days():
+    agent = Agent(gap_s=10).send(1000)
+    run = agent._close(FeedRun("from 1970", *KEY, None, agent.now, [], DAY_S, DAY_S), 0)
+    agent._replace(run, 1, agent.now + 400, 3)
+    assert agent.send(100).detector._hindsight.spell.ends_at < agent.now + 4 * DAY_S
+
+
 def test_state_from_before_corrections_were_learned_opens_and_takes_them():
     saved = zlib.decompress((Path(__file__).parent / "state_with_retractions.zz").read_bytes())
     agent = Agent(gap_s=20).send(400, slow=0.3, wait_s=3600, tenants=["a", "b"])  # as it was recorded

@@ -12,7 +12,7 @@ import msgspec
 
 from spangauge.base.stats.intervals import wilson
 from spangauge.detection.series.baseline import DAY_S
-from spangauge.detection.series.hindsight import PATIENCE
+from spangauge.detection.series.hindsight import expected_until
 
 ODDS_RATIOS = (2.5, 9.0)
 """One bet is on a moderate gap, and one on a collapse."""
@@ -149,7 +149,7 @@ class Rivalry(msgspec.Struct, array_like=True, gc=False):
         """Takes a corrected run of the time `at`. Those of an alarm were never learned."""
         if not (self.is_new or self.alarm or 0 <= at - self.alarmed_since < DAY_S):
             self.taken_back, self.turns_since = self.taken_back + failures, 0.0
-            self.expected_until = max(self.expected_until, now + PATIENCE * (now - at))
+            self.expected_until = max(self.expected_until, expected_until(at, now))
 
     def _unlearn_when_due(self, turns: float, at: float) -> None:
         """Only once corrections have stopped, or a slice whose runs are always slow would page."""

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import msgspec
 
-from spangauge.detection.series.baseline import Baseline
+from spangauge.detection.series.baseline import DAY_S, Baseline
 from spangauge.detection.series.correction import Correction, When, find_holder, reaches
 from spangauge.detection.series.episode import Episode
 from spangauge.detection.series.history import Block, evidence_of_difference, merged
@@ -18,6 +18,13 @@ PATIENCE = 1.5
 """After a correction, more are expected for this many times as long as it took."""
 LEAST_PART = 1 / 3
 """A drop is like a spell's from this part of its depth. Some of its runs are corrected already."""
+LONGEST_WAIT_S = 2 * DAY_S
+"""No correction takes this long. A run that seems older was dated by a wrong clock."""
+
+
+def expected_until(at: float, now: float) -> float:
+    """Until when more corrections are expected, after one of a run of the time `at`."""
+    return now + PATIENCE * min(now - at, LONGEST_WAIT_S)
 
 
 class Spell(msgspec.Struct, array_like=True, gc=False):
@@ -98,7 +105,7 @@ class Hindsight(msgspec.Struct, array_like=True):
     def _prolong_spell(self, at: float, now: float) -> None:
         if (spell := self.spell) and at <= spell.ends_at:
             spell.last_at = max(spell.last_at, at)
-            spell.ends_at = max(spell.ends_at, now + PATIENCE * (now - at))
+            spell.ends_at = max(spell.ends_at, expected_until(at, now))
 
     def expects_correction(
         self, blocks: list[Block], drop: Block, rhythm: Rhythm, threshold: float, is_quality: bool
