@@ -125,6 +125,12 @@ def test_a_steady_share_of_slow_runs_does_not_page_and_hides_no_collapse(wait_s)
     assert agent.runs_until_page(crash=0.5, slow=0.15, wait_s=wait_s) < 100
 
 
+def test_a_block_that_is_partly_corrected_is_no_healthier_stretch():
+    agent = Agent(gap_s=30)
+    agent.chance.seed(4)
+    assert agent.send(2100, crash=0.02, slow=0.4, wait_s=5 * HOUR_S).pages == 0
+
+
 @pytest.mark.parametrize(("crash", "slow_runs"), [(0, 2), (0.1, 3)])
 def test_a_few_runs_that_were_corrected_hours_later_hide_no_outage(crash, slow_runs):
     agent = Agent(gap_s=10).send(1000, crash=crash).send(slow_runs, slow=1, wait_s=5 * HOUR_S)

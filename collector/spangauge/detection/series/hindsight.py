@@ -128,7 +128,9 @@ class Hindsight(msgspec.Struct, array_like=True):
             return False
         total = max(0.0, corrected.total - spell.gain)
         as_first_seen, proof = Block(corrected.size, total, total), math.log(threshold)
-        pause = _between(blocks, spell.last_at, drop.first_at)
+        # A block that is partly corrected would make the runs after the spell look healthier than they were.
+        uncorrected = [each for each in blocks if min(each.first_at, each.last_at) > spell.last_at]
+        pause = _between(uncorrected, spell.last_at, drop.first_at)
         is_better = pause.size and pause.mean > as_first_seen.mean
         if is_better and evidence_of_difference(as_first_seen, pause) >= proof:
             return False
