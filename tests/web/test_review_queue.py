@@ -161,9 +161,7 @@ def test_a_run_shows_its_cost_its_conversation_and_whether_it_is_provisional(dat
     made, other = asked(1, session_id="chat-17", cost_usd=0.0042), asked(2)
     client = client_of(database, made, other)
     kept = Kept(made.run.id, 0, [], bytes(8), 0)
-    OpenTraces(database).add(
-        [Part(1, made.closing.trace_id, NOW, kept, "shop", None, None, NOW, b"")], {}, {}
-    )
+    OpenTraces(database).add([Part(1, made.closing.trace_id, NOW, kept, "shop", None, None, NOW, b"")], {})
     for each, is_shown in ((made, True), (other, False)):
         text = client.get(f"/runs/{each.run.id}").text
         assert [words in text for words in ("$0.0042", ">chat-17<", "is provisional")] == [is_shown] * 3

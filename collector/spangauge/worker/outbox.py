@@ -39,7 +39,7 @@ class Outbox:
 
     def note(self, assembled: Assembled) -> None:
         """Takes what assembly gave beside its runs: parts of open traces, and what it left out."""
-        if assembled.parts or assembled.silences:
+        if assembled.parts or assembled.silences or assembled.nestings:
             self._unsaved.append(assembled)
         self._obsolete += assembled.obsolete
         self._metrics.count(assembled)
@@ -52,7 +52,8 @@ class Outbox:
             self._batches.append(batch)
         while self._unsaved:
             first = self._unsaved[0]
-            self._shelf.add(first.parts.values(), first.silences, first.rewritten)
+            self._shelf.add(first.parts.values(), first.rewritten)
+            self._shelf.learn(first.silences, first.nestings)
             del self._unsaved[0]
         while self._batches:
             new = self._write(self._batches[0])

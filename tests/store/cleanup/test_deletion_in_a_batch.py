@@ -27,7 +27,7 @@ def starts(database):
 def saved(database, start, session=None, kept=None):
     """Tells whether the store takes spans that began then."""
     shelf = OpenTraces(database)
-    shelf.add([Part(start, TRACE, 0.0, kept, "shop", None, session, start, b"spans")], {}, {})
+    shelf.add([Part(start, TRACE, 0.0, kept, "shop", None, session, start, b"spans")], {})
     return bool(shelf.bodies([start]))
 
 

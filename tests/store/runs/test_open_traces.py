@@ -23,7 +23,8 @@ class Reader:
 
     def at(self, time, spans=()):
         result = self.assembler.feed([Arrival(0, NOW + time, spans)], NOW + time + 6)
-        self.shelf.add(result.parts.values(), result.silences, result.rewritten)
+        self.shelf.add(result.parts.values(), result.rewritten)
+        self.shelf.learn(result.silences, result.nestings)
         self.writer.commit(
             [RunRecord(each.run, each.closing, each.closed_at, [], each.replaces) for each in result.runs]
         )
@@ -49,6 +50,18 @@ def test_the_agents_with_whole_runs_are_remembered(database):
     assert reader.shelf.whole_runs(NOW - 7200) == {(("shop", ""), "helper"): (2, NOW - 100)}
     assert reader.shelf.whole_runs(NOW + 7200) == {}
     assert len(reader.shelf.whole_runs(float("-inf"))) == 1, "a partition's clock before its first message"
+
+
+def test_a_new_reader_knows_which_pipeline_a_sub_agent_runs_in(database):
+    reader = Reader(database)
+    for trace in range(10, 30):
+        spans = whole_run(10, 1, name="plan", trace=trace)
+        reader.at(trace * 10, [*spans, agent(1, name="pipeline", end=20, trace=trace)])
+    reader = Reader(database, "another")
+    reader.at(1000, whole_run(10, 1, name="plan"))
+    assert reader.at(1400) == ["incomplete"]
+    assert [(each.name, each.outer) for each in reader.shelf.nestings(NOW)] == [("plan", "pipeline")]
+    assert reader.shelf.nestings(NOW + 1000) == []
 
 
 def test_a_silence_is_remembered(database):

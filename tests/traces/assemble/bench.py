@@ -15,7 +15,7 @@ REDACTOR = Privacy(Settings().privacy, b"key").redactor
 
 class Bench:
     def __init__(self, keeps_content=True, redactor=REDACTOR, **options):
-        self.stored, self.parts, self.learned = {}, {}, {}
+        self.stored, self.parts, self.learned, self.nested = {}, {}, {}, {}
         self.ignored = Counter()
         self.position = self.written = self.recalled = self.read = 0
         self.packer = Packer(redactor, keeps_content)
@@ -50,6 +50,7 @@ class Bench:
             map(len, [*(p.body for p in assembled.parts.values()), *assembled.rewritten.values()])
         )
         self.learned.update(assembled.silences)
+        self.nested.update((each[:2], each) for each in assembled.nestings)
         for each in assembled.runs:
             stored = self.stored.get(each.run.id)
             assert not stored or stored.closing.revision < each.closing.revision, "a run came twice"
@@ -84,6 +85,9 @@ class Bench:
                 key = (each.run.service_name or "", each.run.environment or ""), each.run.agent or "unknown"
                 found[key] = found.get(key, [0])[0] + 1, each.closed_at
         return found
+
+    def nestings(self, since):
+        return [each for each in self.nested.values() if each.seen_at > since]
 
     def silences(self):
         return dict(self.learned)

@@ -74,6 +74,21 @@ def test_a_pipeline_that_dies_anywhere_is_one_crash_of_its_own(service, sent):
     assert (service.last, service.parts) == (runs_in(spans), {})
 
 
+def test_a_crash_loop_that_begins_with_a_restart_is_the_pipelines(service):
+    assert service.restarted(service.now).send(plan()) == [("pipeline", "incomplete")]
+
+
+def test_a_renamed_pipeline_has_its_own_crashes(service):
+    assert service.has_run(pipeline(name="renamed")).send(plan()) == [("renamed", "incomplete")]
+
+
+def test_what_stays_the_same_is_saved_once_a_day(service):
+    saved = dict(service.nested)
+    assert service.has_run(pipeline()).nested == saved
+    service.now += DAY_S
+    assert {each.seen_at > DAY_S for each in service.has_run(pipeline(), 1).nested.values()} == {True}
+
+
 def test_crashes_teach_nothing(service):
     service.has_run(plan(), 80).send([])
     assert {(run.agent, run.complete) for run in service.runs} == {("pipeline", True), ("pipeline", False)}
@@ -138,10 +153,13 @@ def test_what_no_pipeline_began_with_is_no_crash(service, spans):
     ],
     ids=["too short", "two pipelines", "parents are filtered"],
 )
-def test_a_history_that_leaves_doubt_makes_no_crash(history):
+@pytest.mark.parametrize("restarts", [False, True])
+def test_a_history_that_leaves_doubt_makes_no_crash(history, restarts):
     service = Service()
     for spans, times in history:
         service.has_run(spans, times)
+    if restarts:
+        service.restarted(service.now)
     assert service.send(plan()) == [("plan", "ok")]
 
 
@@ -224,3 +242,30 @@ def test_a_root_that_is_named_like_an_inner_span_is_still_a_root(name):
     spans = sorted(telemetry(name)[0], key=lambda each: each.end_ns)
     under_a_filtered_span = [replace(each, parent_id=each.parent_id or b"filtered") for each in spans]
     assert Service().has_run(spans).send(under_a_filtered_span) == [("travel_agent", "ok")]
+
+
+def adk_alone_and_in_a_pipeline():
+    """A recorded agent's spans, and the same as the first stage of a `SequentialAgent`."""
+    alone = sorted(telemetry("adk-default/sequential")[0], key=lambda each: each.end_ns)
+    *steps, inner, root = alone
+
+    def renamed(each, **fields):
+        names = {key: "pipeline" for key, value in each.attributes.items() if value == "travel_agent"}
+        name = each.name.replace("travel_agent", "pipeline")
+        return replace(each, name=name, attributes=each.attributes | names, **fields)
+
+    stage = replace(inner, parent_id=b"pipeline")
+    return alone, [*steps, stage, renamed(inner, span_id=b"pipeline"), renamed(root)]
+
+
+def test_an_adk_stage_that_is_served_alone_under_a_filtered_span_has_not_crashed():
+    alone, whole = adk_alone_and_in_a_pipeline()
+    served = [replace(each, parent_id=each.parent_id or b"filtered") for each in alone]
+    assert Service().has_run(whole).send(served) == [("travel_agent", "ok")]
+
+
+def test_one_call_of_an_adk_stage_does_not_take_over_its_pipelines_crashes():
+    alone, whole = adk_alone_and_in_a_pipeline()
+    service = Service().has_run(whole).has_run(alone, 1)
+    assert service.send(whole[:-2]) == [("pipeline", "incomplete")]
+    assert service.restarted(service.now).send(whole[:-2], 2) == [("pipeline", "incomplete")]

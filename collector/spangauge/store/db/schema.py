@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from spangauge.store.db.column_types import Name, Serial, Text
 
-REVISION = "0012"
+REVISION = "0013"
 
 metadata = sa.MetaData()
 
@@ -526,5 +526,13 @@ silences = sa.Table(
     sa.Column("service_name", Name, primary_key=True),
     sa.Column("agent", Name, primary_key=True),
     sa.Column("seen", Text, nullable=False),
+    sa.Column("last_at", sa.Double, nullable=False),
+)
+
+nestings = sa.Table(
+    "nestings",
+    metadata,
+    sa.Column("key", Text, primary_key=True),
+    sa.Column("body", sa.LargeBinary, nullable=False),
     sa.Column("last_at", sa.Double, nullable=False),
 )

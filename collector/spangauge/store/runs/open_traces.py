@@ -1,4 +1,4 @@
-"""Assembly's shelf: the saved spans of open and provisional runs, and agents' silences."""
+"""Assembly's shelf: the saved spans of open and provisional runs, beside what it has learned of agents."""
 
 import math
 from collections.abc import Collection, Iterable, Mapping
@@ -9,20 +9,19 @@ import msgspec
 import sqlalchemy as sa
 
 from spangauge.base.clock import service_time
-from spangauge.store.db.database import Database, chunks, fetch_at_once
+from spangauge.store.db.database import Database, chunks
 from spangauge.store.db.inserting import insert_rows
-from spangauge.store.db.schema import run_totals, runs, silences, trace_parts
-from spangauge.store.db.turns import try_turn
+from spangauge.store.db.schema import runs, trace_parts
 from spangauge.store.runs.buried import buried_parts
+from spangauge.store.runs.learned import Learned, forget_oldest
 from spangauge.store.runs.tombstones import ConversationScope, has_tombstones
 from spangauge.traces.assemble import Closing
-from spangauge.traces.assemble.shelf import Agent, Kept, Part, Place, Silence
+from spangauge.traces.assemble.shelf import Kept, Part
 from spangauge_scorers import Run
 
 ANY_INBOX = ""
 _ABANDONED_S = 3600.0
 """A trace that is this overdue belongs to an inbox that is gone."""
-_REMEMBERED_AGENTS = 10_000
 _COLUMNS = tuple(trace_parts.columns.keys())
 _SIZE = sa.func.length(trace_parts.c.body)
 _decode_closing = msgspec.msgpack.Decoder(Closing).decode
@@ -75,14 +74,12 @@ def _latest(connection: sa.Connection, traces: list[str], most: int) -> tuple[li
     return list(connection.scalars(_LATEST_CLOSINGS, asked)), parts
 
 
-class OpenTraces:
+class OpenTraces(Learned):
     """`inbox` names whose traces these are, such as a partition, so that its next reader takes them up."""
 
     def __init__(self, database: Database, inbox: str = ANY_INBOX) -> None:
-        self._database = database
+        super().__init__(database)
         self._inbox = inbox
-        self._unsaved: dict[Agent, list[Silence]] = {}
-        """Silences that were learned while another process was saving its own."""
 
     def recall(self, trace_ids: Collection[bytes], most: int) -> tuple[list[Closing], list[Part]]:
         with self._database.reading() as connection:
@@ -117,49 +114,15 @@ class OpenTraces:
                 bytes.fromhex(trace): at for trace, at in connection.execute(query.group_by(column.trace_id))
             }
 
-    def silences(self) -> dict[Agent, list[Silence]]:
-        with self._database.reading() as connection:
-            rows = connection.execute(silences.select()).all()
-        return {
-            (row.service_name, row.agent): msgspec.json.decode(row.seen, type=list[Silence]) for row in rows
-        }
-
-    def whole_runs(self, since: float) -> dict[tuple[Place, str], tuple[int, float]]:
-        total = run_totals.c
-        key, count = total["service_name", "environment", "agent"], sa.func.sum(total.runs)
-        last_at = sa.func.max(total.last_at)
-        query = (
-            sa.select(*key, count, last_at)
-            .where(total.last_at > since, total.status != "incomplete")
-            .group_by(*key)
-            .having(count > 0)
-            .order_by(last_at)
-        )
-        with self._database.reading() as connection:
-            rows = fetch_at_once(connection, query)
-        return {((service, place), agent): (int(n), at) for service, place, agent, n, at in rows}
-
-    def add(
-        self, parts: Iterable[Part], learned: Mapping[Agent, list[Silence]], rewritten: Mapping[int, bytes]
-    ) -> None:
+    def add(self, parts: Iterable[Part], rewritten: Mapping[int, bytes]) -> None:
         """Leaves out the parts of what was deleted. Adding a part twice does no harm."""
         parts = list(parts)
-        self._unsaved.update(learned)
-        seen = [
-            (*agent, msgspec.json.encode(each).decode(), each[-1][0])
-            for agent, each in sorted(self._unsaved.items())
-        ]
-        renewed = "(service_name, agent) DO UPDATE SET seen = excluded.seen, last_at = excluded.last_at"
         with self._database.ingesting() as connection:
             buried = buried_parts(connection, parts) if has_tombstones(connection) else set()
             rows = [self._row(part) for part in parts if part.id not in buried]
             insert_rows(connection, trace_parts, _COLUMNS, rows)
             for part_id, body in sorted(rewritten.items()):
                 connection.execute(trace_parts.update().filter_by(id=part_id).values(body=body))
-            if not (seen and try_turn(connection, "silences")):
-                return
-            insert_rows(connection, silences, tuple(silences.columns.keys()), seen, renewed)
-        self._unsaved.clear()
 
     def remove(self, part_ids: list[int]) -> None:
         with self._database.ingesting() as connection:
@@ -273,7 +236,6 @@ def delete_kept_parts(connection: sa.Connection, closed_until: float) -> None:
 
 
 def expire_parts(connection: sa.Connection, closed_before: float) -> None:
-    """Makes old provisional runs final. The silences of agents that are long gone go too."""
+    """Makes old provisional runs final. What was learned of agents that are long gone goes too."""
     delete_kept_parts(connection, closed_before)
-    oldest_kept = sa.select(silences.c.last_at).order_by(silences.c.last_at.desc()).offset(_REMEMBERED_AGENTS)
-    connection.execute(silences.delete().where(silences.c.last_at <= oldest_kept.limit(1).scalar_subquery()))
+    forget_oldest(connection)

@@ -151,8 +151,9 @@ class Assembler:
             silences = self._recorder.silences
             silences.known = {**self._saver.shelf.silences(), **self._recorder.result.silences}
             if self._read_shelf_at is None:
-                self._recorder.lineage.recall(self._saver.shelf.whole_runs(clock - REMEMBERED_S))
-                for trace_id, due_at in self._saver.shelf.open_traces().items():
+                shelf, since = self._saver.shelf, clock - REMEMBERED_S
+                self._recorder.lineage.recall(shelf.whole_runs(since), shelf.nestings(since))
+                for trace_id, due_at in shelf.open_traces().items():
                     self._timers.set(trace_id, max(due_at, self._started_at + self._waits.settle))
             self._read_shelf_at = clock
 
@@ -290,6 +291,7 @@ class Assembler:
         self._holding.sync(save_until, result)
         self._whole.closed.clear()
         result.drop_replaced()
+        result.nestings = self._recorder.lineage.take_news()
         self._closer.lost_requests.notice(result)
         self._recorder.result, self._reviewer.loaded_bytes = Assembled(), 0
         return result

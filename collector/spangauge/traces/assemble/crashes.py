@@ -40,10 +40,8 @@ class Crashes:
         for trees, is_doubtful in self._grouped(trace, orphans):
             members = [held for tree in trees for held in tree.members]
             rebuilt = self._rebuilder.run_of(trace, members[0].span.parent_id, None, members)
-            names = {
-                rebuilt.run.agent,
-                self._recorder.lineage.owner_of(rebuilt.run, now) or rebuilt.run.agent,
-            }
+            owner = self._recorder.lineage.owner_of(rebuilt.run, trees[0].top, now)
+            names = {rebuilt.run.agent, owner or rebuilt.run.agent}
             timeout = max(self._recorder.silences.timeout(service_of(trees[0].top), n, now) for n in names)
             crashes.append(Crash(trees, members, rebuilt, timeout, is_doubtful))
         return crashes

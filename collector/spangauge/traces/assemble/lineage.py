@@ -5,14 +5,16 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from spangauge.traces.assemble.make_up import Position, inner_agents_of, name_of, only_root_has
-from spangauge.traces.assemble.shelf import KEPT_FOR_S, REMEMBERED_S, Place
+from spangauge.traces.assemble.shelf import KEPT_FOR_S, REMEMBERED_S, Nesting, Place
 from spangauge.traces.assemble.waits import REMEMBERED_AGENTS
+from spangauge.traces.dialects import Role, role_of
 from spangauge.traces.otlp.records import Span
 from spangauge_scorers import Run
 
 ENOUGH_RUNS = 20
 """A shorter history proves nothing."""
 _SURVEY_EVERY_S = 10.0
+_SAVED_EVERY_S = 86_400.0
 _MOST_INNER_AGENTS, _MOST_LOOSE_RUNS, _MOST_RELEASES = 256, 16, 8
 _RECENT_RUNS = 1000
 _LOOSE_SHARE = 0.1
@@ -44,9 +46,24 @@ class _Outer:
 @dataclass(slots=True)
 class _Inner:
     outer: str | None
-    """None unless it is always the same other agent, and that has a name."""
+    """The agent that it was last seen in, if that has a name."""
     position: Position
     runs: int = 0
+    """How often in a row it was seen there."""
+    has_moved: bool = False
+    is_wrapper: bool = False
+    """A framework's own span, such as ADK's `invocation`, stands both above agents and inside them."""
+    saved: Nesting | None = None
+
+    @property
+    def owner(self) -> str | None:
+        return self.outer if self.runs >= ENOUGH_RUNS and not self.is_wrapper else None
+
+    def note(self, outer: str | None, position: Position) -> None:
+        if outer == self.outer:
+            self.position, self.runs = self.position.joined(position), self.runs + 1
+        else:  # a release renamed the outer agent, or two of them share this one
+            self.outer, self.position, self.runs, self.has_moved = outer, position, 1, True
 
 
 @dataclass(slots=True)
@@ -65,32 +82,49 @@ class Family:
         return self.loose_runs < self.runs * _LOOSE_SHARE
 
     def is_inner(self, name: str) -> bool:
-        return name in self.inner and self.inner[name].outer is not None
+        return name in self.inner and bool(self.inner[name].outer) and not self.inner[name].is_wrapper
 
-    def owner_of(self, name: str | None, now: float) -> str | None:
-        """The agent whose runs hold all work under this name, or under none. None in doubt."""
-        own = self.outer.get(name or "")
-        if own and own.runs_alone(now):
-            return name
+    def owner_of(self, name: str | None, now: float, has_ended: bool = False) -> str | None:
+        """The agent whose runs hold the work under this name, or under none. None in doubt.
+
+        If the named agent `has_ended` and yet the run has not, it was most likely inside another.
+        """
         if name:
-            inner = self.inner.get(name)
-            owners = [inner.outer] if inner and inner.outer and inner.runs >= ENOUGH_RUNS else []
+            owner = self.inner[name].owner if name in self.inner else None
         else:
             owners = [each for each, agent in self.outer.items() if agent.runs_alone(now)]
-        agent = self.outer.get(owners[0]) if len(owners) == 1 else None
-        return owners[0] if agent and agent.runs >= ENOUGH_RUNS and agent.runs_alone(now) else None
+            owner = owners[0] if len(owners) == 1 else None
+        agent = self.outer.get(owner) if owner else None
+        runs = agent.runs if agent and agent.runs >= ENOUGH_RUNS and agent.runs_alone(now) else 0
+        own = self.outer.get(name or "")
+        if own and own.runs_alone(now) and not (has_ended and runs > own.runs):
+            return name
+        return owner if runs else None
 
 
 class Lineage:
     def __init__(self) -> None:
         self.families: dict[Place, Family] = {}
         self._names = 0
+        self._news: dict[tuple[Place, str], Nesting] = {}
 
-    def recall(self, agents: Mapping[tuple[Place, str], tuple[int, float]]) -> None:
-        """Takes what the store knows. An agent that seldom runs alone must not be forgotten in a restart."""
+    def recall(
+        self, agents: Mapping[tuple[Place, str], tuple[int, float]], nestings: Iterable[Nesting]
+    ) -> None:
+        """Takes what the store knows. A crash loop after a restart gives no whole run to learn from."""
         for (place, name), (runs, last_at) in agents.items():
             _, agent = self._add(place, name)
             agent.runs, agent.alone_at = runs, last_at
+        for each in sorted(nestings, key=lambda each: each.seen_at):
+            if each.outer and (family := self.families.get(each.place)) and self._has_room(family):
+                family.inner[each.name] = _Inner(each.outer, each.position, ENOUGH_RUNS, saved=each)
+                family.runs, family.loose_runs = ENOUGH_RUNS, 0 if each.sends_parents else ENOUGH_RUNS
+                self._names += 1
+
+    def take_news(self) -> list[Nesting]:
+        """What the store should know."""
+        news, self._news = self._news, {}
+        return list(news.values())
 
     def learn(self, run: Run, root: Span, spans: Sequence[Span], now: float, is_loose: bool = False) -> None:
         """Takes every run that has its root, so it looks inside only a few."""
@@ -120,13 +154,15 @@ class Lineage:
                 if (agent := family.outer.get(name or "")) and run_id in agent.loose:
                     agent.merged_after_s = max(agent.merged_after_s, now - agent.loose.pop(run_id))
 
-    def owner_of(self, run: Run, now: float) -> str | None:
-        family = self.families.get(place_of_run(run))
-        return family.owner_of(run.agent, now) if family else None
+    def owner_of(self, run: Run, first: Span, now: float) -> str | None:
+        """For a run without a root. `first` is the top of its first tree of spans."""
+        if (family := self.families.get(place_of_run(run))) is None:
+            return None
+        return family.owner_of(run.agent, now, has_ended=role_of(first) > Role.STEP)
 
     def attribute(self, run: Run, first: Span, now: float) -> None:
         """Gives a run without a root the agent and the version that its root would have stated."""
-        if not (owner := self.owner_of(run, now)):
+        if not (owner := self.owner_of(run, first, now)):
             return
         family, release = self.families[place_of_run(run)], _release_of(first)
         agent = family.outer[owner]
@@ -145,6 +181,9 @@ class Lineage:
         self._names += name not in family.outer
         return family, family.outer.setdefault(name, _Outer())
 
+    def _has_room(self, family: Family) -> bool:
+        return len(family.inner) < _MOST_INNER_AGENTS and self._names < REMEMBERED_AGENTS
+
     def _make_room(self) -> None:
         """The largest go first, so that one service's one-off names cost the others nothing."""
         for place, family in sorted(self.families.items(), key=lambda each: -len(each[1].outer)):
@@ -158,21 +197,23 @@ class Lineage:
     ) -> None:
         agent.surveys += 1
         is_learning = agent.surveys < ENOUGH_RUNS
-        found = inner_agents_of(root, spans)
-        # A framework's own span, such as ADK's `invocation`, stands both above agents and inside them.
-        if (wrapper := name_of(root)) != run.agent:
-            found.setdefault(wrapper, Position(opens=False, is_wrapped=False, repeats=0))
+        place, found, wrapper = place_of_run(run), inner_agents_of(root, spans), name_of(root)
+        found.setdefault(wrapper, Position(opens=False, is_wrapped=False, repeats=0, may_root=False))
+        found.pop(run.agent or "", None)
         for name, position in found.items():
             if name not in family.inner:
-                if len(family.inner) >= _MOST_INNER_AGENTS or self._names >= REMEMBERED_AGENTS:
+                if not self._has_room(family):
                     continue
                 family.inner[name] = _Inner(run.agent, position)
                 self._names += 1
             inner = family.inner[name]
-            inner.runs, inner.position = inner.runs + 1, inner.position.joined(position)
-            if inner.outer != run.agent or name in (wrapper, run.agent):
-                inner.outer = None
-            is_learning = is_learning or bool(inner.outer and inner.runs < ENOUGH_RUNS)
+            inner.note(run.agent, position)
+            inner.is_wrapper = inner.is_wrapper or name == wrapper
+            nesting = Nesting(place, name, inner.owner, inner.position, family.sends_parents, now)
+            if _is_news(nesting, inner.saved):
+                self._news[place, name] = inner.saved = nesting
+            # One that two agents share would be looked at in every run.
+            is_learning = is_learning or (family.is_inner(name) and not (inner.owner or inner.has_moved))
         agent.root_has_version = only_root_has(run.version, root, spans)
         _note_version(agent, run, root)
         agent.survey_at = -math.inf if is_learning else now + _SURVEY_EVERY_S
@@ -180,6 +221,13 @@ class Lineage:
 
 def place_of_run(run: Run) -> Place:
     return run.service_name or "", run.environment or ""
+
+
+def _is_news(nesting: Nesting, saved: Nesting | None) -> bool:
+    if saved is None or saved.outer is None:
+        return nesting.outer is not None
+    is_stale = nesting.seen_at > saved.seen_at + _SAVED_EVERY_S
+    return is_stale or nesting != saved._replace(seen_at=nesting.seen_at)
 
 
 def _release_of(span: Span) -> str:

@@ -17,11 +17,11 @@ class Position(NamedTuple):
     """Its parent is a plain span."""
     repeats: int
     """How often it ran under one parent."""
+    may_root: bool
+    """Its span could be a run's root. ADK gives an agent such a span only when it is called from outside."""
 
     def joined(self, other: "Position") -> "Position":
-        return Position(
-            self.opens or other.opens, self.is_wrapped or other.is_wrapped, max(self.repeats, other.repeats)
-        )
+        return Position._make(map(max, self, other))
 
 
 def name_of(span: Span) -> str:
@@ -32,18 +32,21 @@ def name_of(span: Span) -> str:
 
 def inner_agents_of(root: Span, spans: Iterable[Span]) -> dict[str, Position]:
     roles = [(span, role) for span in spans if (role := role_of(span))]
-    inner = [span for span, role in roles if role > Role.STEP and span.span_id != root.span_id]
+    inner = [(span, role) for span, role in roles if role > Role.STEP and span.span_id != root.span_id]
     if not inner:
         return {}
     first_end_ns = min((span.end_ns for span, role in roles if role is Role.STEP), default=root.end_ns)
     parents = {span.span_id for span, _ in roles}
     found: dict[str, Position] = {}
     repeats: Counter[tuple[str, bytes]] = Counter()
-    for span in inner:
+    for span, role in inner:
         name = name_of(span)
         repeats[name, span.parent_id] += 1
         here = Position(
-            span.start_ns <= first_end_ns, span.parent_id not in parents, repeats[name, span.parent_id]
+            opens=span.start_ns <= first_end_ns,
+            is_wrapped=span.parent_id not in parents,
+            repeats=repeats[name, span.parent_id],
+            may_root=role > Role.INNER_AGENT,
         )
         found[name] = here.joined(found.get(name, here))
     return found

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from spangauge.traces.assemble.closing import Closing
 from spangauge.traces.assemble.runless import Runless
-from spangauge.traces.assemble.shelf import Agent, Part, Silence
+from spangauge.traces.assemble.shelf import Agent, Nesting, Part, Silence
 from spangauge_scorers import Run
 
 
@@ -31,6 +31,7 @@ class Assembled:
     """New bodies for earlier parts, by id. They go with `parts`."""
     obsolete: list[int] = field(default_factory=list)
     silences: dict[Agent, list[Silence]] = field(default_factory=dict)
+    nestings: list[Nesting] = field(default_factory=list)
     ignored_spans: Counter[str] = field(default_factory=Counter)
     """By reason: `duplicate`, `late` or `over_limit`."""
     ignored_traces: Counter[str] = field(default_factory=Counter)

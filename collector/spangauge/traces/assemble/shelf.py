@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol
 import msgspec
 
 from spangauge.traces.assemble.closing import Closing
+from spangauge.traces.assemble.make_up import Position
 
 KEPT_FOR_S = 86_400.0
 """How long the rest of a provisional run may take to arrive."""
@@ -20,6 +21,19 @@ Place = tuple[str, str]
 """A service and an environment."""
 Silence = tuple[float, float]
 """When an agent was silent in the middle of a run that ended well, and for how many seconds."""
+
+
+class Nesting(NamedTuple):
+    """What is known of an agent that runs inside another."""
+
+    place: Place
+    name: str
+    outer: str | None
+    """None once that is in doubt."""
+    position: Position
+    sends_parents: bool
+    """Whether the runs of that place nearly always came with their parent."""
+    seen_at: float
 
 
 class Kept(msgspec.Struct, array_like=True, gc=False):
@@ -68,6 +82,8 @@ class Shelf(Protocol):
         """The traces that this inbox's last reader left open, each with its `due_at`."""
 
     def silences(self) -> Mapping[Agent, list[Silence]]: ...
+
+    def nestings(self, since: float) -> Collection[Nesting]: ...
 
     def whole_runs(self, since: float) -> Mapping[tuple[Place, str], tuple[int, float]]:
         """By agent: how many runs with a root it has had since then, and when the last began."""

@@ -45,7 +45,8 @@ def _begin_one_run(trees: list[Tree], family: Family, now: float, *, follows_ste
         position = family.inner[name].position
         repeats[name, parent_id] += 1
         if (
-            repeats[name, parent_id] > position.repeats
+            not position.may_root
+            or repeats[name, parent_id] > position.repeats
             or (parent_id != tree.awaits and not position.is_wrapped)
             or (tree is trees[0] and not (position.opens or follows_steps))
         ):
