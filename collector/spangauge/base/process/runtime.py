@@ -17,7 +17,7 @@ MALLOC_OPTIONS = {
     "MALLOC_TRIM_THRESHOLD_": (M_TRIM_THRESHOLD, 8 * 2**20),
 }
 """By the variable with which a user can set it instead."""
-GC_ALLOCATIONS = 400_000
+GC_ALLOCATIONS = 200_000
 """Allocations between garbage collections. A busy batch of runs must fit, or each one would be scanned."""
 
 

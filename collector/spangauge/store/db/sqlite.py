@@ -22,7 +22,7 @@ WAL_KEPT_BYTES = 32 * 2**20
 MOST_REWRITTEN_BYTES = 64 * 2**20
 """A row that once moved between pages can leave a copy, which only rewriting the file removes. That holds up
 ingestion, and so is done only while it is quick."""
-WRITE_CACHE_KIB = 10_000
+WRITE_CACHE_KIB = 8000
 """Holds the pages that a busy commit changes. With fewer, SQLite writes some of them twice."""
 CHECKPOINT_PAGES = 7000
 """Commits rewrite the same index pages. A checkpoint copies only the last version of each."""

@@ -4,7 +4,7 @@ import heapq
 import math
 from collections import deque
 
-SETTLE_BYTES = 16 * 2**20
+SETTLE_BYTES = 12 * 2**20
 """In a burst, a run stops settling once this much has arrived after it, so that memory stays bounded."""
 
 
