@@ -15,7 +15,7 @@ from spangauge.store.db.schema import runs, trace_parts
 from spangauge.store.runs.buried import buried_parts
 from spangauge.store.runs.learned import Learned, forget_oldest
 from spangauge.store.runs.tombstones import ConversationScope, has_tombstones
-from spangauge.traces.assemble import Closing
+from spangauge.traces.assemble import Closing, decode_closing
 from spangauge.traces.assemble.shelf import Kept, Part
 from spangauge_scorers import Run
 
@@ -24,7 +24,6 @@ _ABANDONED_S = 3600.0
 """A trace that is this overdue belongs to an inbox that is gone."""
 _COLUMNS = tuple(trace_parts.columns.keys())
 _SIZE = sa.func.length(trace_parts.c.body)
-_decode_closing = msgspec.msgpack.Decoder(Closing).decode
 _decode_kept = msgspec.msgpack.Decoder(Kept).decode
 
 
@@ -87,7 +86,7 @@ class OpenTraces(Learned):
         parts = [
             Part(id_, bytes.fromhex(trace), at, kept and _decode_kept(kept)) for id_, trace, at, kept in rows
         ]
-        return list(map(_decode_closing, closings)), parts
+        return list(map(decode_closing, closings)), parts
 
     def is_provisional(self, run: Run) -> bool:
         """Whether the run's spans are still kept, so that late ones can replace it."""

@@ -31,10 +31,9 @@ from spangauge.store.runs.record import RunRecord
 from spangauge.store.runs.rollups import Rollups
 from spangauge.store.runs.scores import SCORE_COLUMNS, insert_scores, is_outcome
 from spangauge.store.runs.text_index import note_unindexed
-from spangauge.traces.assemble import Closing
+from spangauge.traces.assemble import decode_closing
 from spangauge_scorers import Run
 
-_decode_closing = msgspec.msgpack.Decoder(Closing).decode
 _IDS: sa.BindParameter[Any] = sa.bindparam("ids", expanding=True)
 _STORED = sa.select(runs.c.id, runs.c.seq, runs.c.closing).where(Among(runs.c.id, sa.bindparam("ids")))
 _REPLACED = sa.select(replaced_runs.c.id, replaced_runs.c.revision).where(replaced_runs.c.id.in_(_IDS))
@@ -89,7 +88,7 @@ def latest_of(records: Sequence[RunRecord]) -> list[RunRecord]:
 
 def stored_among(connection: sa.Connection, ids: Sequence[str]) -> dict[str, Stored]:
     found = connection.execute(_STORED, {"ids": msgspec.json.encode(ids).decode()})
-    return {run_id: Stored(seq, _decode_closing(closing).revision) for run_id, seq, closing in found}
+    return {run_id: Stored(seq, decode_closing(closing).revision) for run_id, seq, closing in found}
 
 
 def merged_already(connection: sa.Connection, records: Sequence[RunRecord]) -> set[str]:

@@ -6,7 +6,6 @@ which runs are the deleted turn's. It is `UNFINISHED` until the turn's root or a
 
 from collections.abc import Collection, Iterable
 
-import msgspec
 import sqlalchemy as sa
 
 from spangauge.store.db.schema import runs
@@ -15,13 +14,12 @@ from spangauge.store.runs.history import Quote
 from spangauge.store.runs.record import RunRecord
 from spangauge.store.runs.search import is_of_trace
 from spangauge.store.runs.tombstones import digest_of, quotes_of
-from spangauge.traces.assemble import Closing
+from spangauge.traces.assemble import Closing, decode_closing
 from spangauge_scorers import Run
 
 UNFINISHED = 1e18
 NEIGHBOURS = 100
 """So many stored runs of a trace tell whether it is a batch."""
-_decode_closing = msgspec.msgpack.Decoder(Closing).decode
 
 
 def unfinished_key(run: Run) -> str:
@@ -39,7 +37,7 @@ def unfinished_among(connection: sa.Connection, stored: Iterable[Run]) -> list[R
     found = []
     for run in stored:
         packed = connection.scalar(sa.select(runs.c.closing).where(runs.c.id == run.id))
-        closing = _decode_closing(packed) if packed else None
+        closing = decode_closing(packed) if packed else None
         if closing and may_lack_its_root(closing) and not _is_a_turn(connection, run, closing, ()):
             found.append(run)
     return found
@@ -85,7 +83,7 @@ def _is_a_turn(
         runs.c.session_id.is_distinct_from(run.session_id),
     )
     others = [each.closing for each in arriving if each.run.session_id != run.session_id]
-    others += map(_decode_closing, connection.scalars(stored.limit(NEIGHBOURS)))
+    others += map(decode_closing, connection.scalars(stored.limit(NEIGHBOURS)))
     return any(
         each.complete and (each.parent_id, each.agent) == (closing.parent_id, closing.agent)
         for each in others

@@ -13,7 +13,7 @@ without a root, and `recorder` notes the outcome. `saving` moves open traces to 
 
 from spangauge.traces.assemble.arrival import Arrival
 from spangauge.traces.assemble.assembler import Assembler
-from spangauge.traces.assemble.closing import Closing
+from spangauge.traces.assemble.closing import Closing, decode_closing
 from spangauge.traces.assemble.packing import Packer
 from spangauge.traces.assemble.result import Assembled, ClosedRun
 from spangauge.traces.assemble.saving import Saver

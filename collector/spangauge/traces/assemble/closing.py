@@ -78,3 +78,6 @@ class Closing(msgspec.Struct, array_like=True, gc=False):
             and root.start_ns <= self.start_ns <= root.end_ns
             and service_of(root) == self.service
         )
+
+
+decode_closing = msgspec.msgpack.Decoder(Closing).decode

@@ -128,7 +128,7 @@ class Lineage:
 
     def learn(self, run: Run, root: Span, spans: Sequence[Span], now: float, is_loose: bool = False) -> None:
         """Takes every run that has its root, so it looks inside only a few."""
-        place, name = (run.service_name or "", run.environment or ""), run.agent or ""
+        place, name = _place_of(run), run.agent or ""
         family = self.families.get(place)
         if family is None or (agent := family.outer.get(name)) is None:
             family, agent = self._add(place, name)
@@ -148,7 +148,7 @@ class Lineage:
 
     def merged(self, into: Run, replaced: Iterable[tuple[str | None, str]], now: float) -> None:
         """Takes the agents and ids of loose runs that turned out to be parts of another."""
-        if family := self.families.get(place_of_run(into)):
+        if family := self.families.get(_place_of(into)):
             for name, run_id in replaced:
                 family.loose_runs = max(0, family.loose_runs - (not family.is_inner(name or "")))
                 if (agent := family.outer.get(name or "")) and run_id in agent.loose:
@@ -156,7 +156,7 @@ class Lineage:
 
     def owner_of(self, run: Run, first: Span, now: float) -> str | None:
         """For a run without a root. `first` is the top of its first tree of spans."""
-        if (family := self.families.get(place_of_run(run))) is None:
+        if (family := self.families.get(_place_of(run))) is None:
             return None
         return family.owner_of(run.agent, now, has_ended=role_of(first) > Role.STEP)
 
@@ -164,7 +164,7 @@ class Lineage:
         """Gives a run without a root the agent and the version that its root would have stated."""
         if not (owner := self.owner_of(run, first, now)):
             return
-        family, release = self.families[place_of_run(run)], _release_of(first)
+        family, release = self.families[_place_of(run)], _release_of(first)
         agent = family.outer[owner]
         # A version that its steps state stands, unless it may be that of an inner agent.
         may_differ = (run.version or "") == release or run.agent not in (None, owner)
@@ -197,7 +197,7 @@ class Lineage:
     ) -> None:
         agent.surveys += 1
         is_learning = agent.surveys < ENOUGH_RUNS
-        place, found, wrapper = place_of_run(run), inner_agents_of(root, spans), name_of(root)
+        place, found, wrapper = _place_of(run), inner_agents_of(root, spans), name_of(root)
         found.setdefault(wrapper, Position(opens=False, is_wrapped=False, repeats=0, may_root=False))
         found.pop(run.agent or "", None)
         for name, position in found.items():
@@ -219,7 +219,7 @@ class Lineage:
         agent.survey_at = -math.inf if is_learning else now + _SURVEY_EVERY_S
 
 
-def place_of_run(run: Run) -> Place:
+def _place_of(run: Run) -> Place:
     return run.service_name or "", run.environment or ""
 
 
