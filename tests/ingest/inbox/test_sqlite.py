@@ -198,15 +198,26 @@ def test_a_downtime_and_a_standstill_are_outages(opened, clock):
         assert inbox.take_outages() == [(1216, 1600)]
 
 
-def test_refusals_that_go_on_are_an_outage(opened, clock):
+@pytest.mark.parametrize(
+    ("seconds", "outages"),
+    [
+        ([1, 100, 105, 112, 140], [(1095, 1140)]),
+        ([100, 101, 102, 103, 104, 105], [(1095, 1105)]),
+        ([100, 102, 104, 106, 108], [(1095, 1108)]),
+        ([100, 115], []),
+        ([100] * 50 + [101] * 20, []),
+    ],
+    ids=["a Collector backs off", "an SDK's tries run out", "an SDK's time runs out", "two", "a moment"],
+)
+def test_refusals_are_an_outage_if_a_sender_may_have_given_up(opened, clock, seconds, outages):
     with opened(max_bytes=1) as inbox:
         put(inbox, b"one")
         for second in range(200):
             clock.now = 1000.0 + second
             inbox.check_disk()
-            if second in (1, 100, 103, 130):
+            for _ in range(seconds.count(second)):
                 assert inbox.append("traces", b"two").exception().reason == "inbox_full"
-        assert inbox.take_outages() == [(1100, 1130)]
+        assert inbox.take_outages() == outages
 
 
 def test_a_refused_request_does_not_come_back_from_memory_at_its_position(opened):

@@ -6,6 +6,10 @@ OUTAGE_S = 10.0
 """The clock is read all the time. A step this long means that the process or its machine stood still."""
 LONGEST_BACKOFF_S = 45.0
 """A Collector tries again within this time, so refusals that are closer together are one outage."""
+_FEWEST_TRIES, _SHORTEST_TRYING_S = 4, 5.0
+"""No sender drops a batch sooner. Told to wait a second, Python's SDK gives up after 5 s and six tries."""
+_BATCHED_S = 5.0
+"""A refused batch holds the spans of so long before."""
 
 
 class SteadyClock:
@@ -16,7 +20,8 @@ class SteadyClock:
         self._last_tick = ticks()
         self._time = max(not_before, date())
         self._outages = {not_before: self._time} if not_before else {}
-        self._refusing = (0.0, 0.0)
+        self._refusing = (0.0, 0.0, 0)
+        """The first and the last refusal of a series, and how many it has."""
 
     def now(self) -> float:
         tick = self._ticks()
@@ -38,11 +43,11 @@ class SteadyClock:
         return self._refusing[1]
 
     def note_refusal(self) -> None:
-        (first, last), now = self._refusing, self.now()
-        first = first if now - last <= LONGEST_BACKOFF_S else now
-        self._refusing = first, now
-        if now - first >= OUTAGE_S:
-            self._outages[first] = now
+        (first, last, count), now = self._refusing, self.now()
+        first, count = (first, count + 1) if count and now - last <= LONGEST_BACKOFF_S else (now, 1)
+        self._refusing = first, now, count
+        if count >= _FEWEST_TRIES and now - first >= _SHORTEST_TRYING_S:
+            self._outages[first - _BATCHED_S] = now
 
     def take_outages(self) -> list[tuple[float, float]]:
         """The start and end of each time in which nothing could arrive, if it is new or has grown."""
