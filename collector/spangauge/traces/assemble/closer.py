@@ -61,7 +61,7 @@ class Closer:
         if rebuilt.awaits_logs or rebuilt.content_from_logs:
             if self._habits.wait_for(rebuilt):
                 return None
-            self._habits.learn_from(rebuilt)
+            self._habits.note(rebuilt, now)
         if rebuilt.run.service_name not in self.lost_requests.services_with_agents:
             self.lost_requests.learn(rebuilt, is_plain=False)
         return self._recorder.close_whole(rebuilt.run, spans, now)
@@ -180,7 +180,7 @@ class Closer:
                 rebuilt.run.partial = True
             if not (timed_out or trace.corrects(members)) and may_lack_a_batch(rebuilt, root, members):
                 timed_out = self._recorder.doubts.allow(rebuilt.run, self._now)
-            self._habits.learn_from(rebuilt)
+            self._habits.note(rebuilt, self._now)
             self.lost_requests.learn(rebuilt, is_plain=False)
             tree.is_taken = True
             self._recorder.close(trace, rebuilt.run, root, members, sorted(awaits) if timed_out else None)
@@ -209,7 +209,7 @@ class Closer:
         if (due_at := self._after(arrived_at, wait)) > self._now:
             return due_at
         for rebuilt in [turn.rebuilt for turn in turns if turn.rebuilt.shows_agent]:
-            self._habits.learn_from(rebuilt)
+            self._habits.note(rebuilt, self._now)
             self.lost_requests.learn(rebuilt, is_plain=True)
         is_doubtful = not (in_background or tree.members[0].role) and may_lack_steps(trace, turns)
         may_go_on = in_background or (
