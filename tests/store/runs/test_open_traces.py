@@ -2,11 +2,13 @@
 
 import random
 
+import msgspec
 import pytest
 import zstandard
 
 from spangauge.base.errors import UserError
 from spangauge.store.cleanup import Deletion, Retention
+from spangauge.store.db.schema import nestings
 from spangauge.store.runs import ConversationScope, OpenTraces, RunReader, RunRecord, RunWriter
 from spangauge.traces.assemble import Arrival, Assembler, Packer, Saver, Waits
 from spangauge.traces.dialects import DialectOptions
@@ -62,6 +64,15 @@ def test_a_new_reader_knows_which_pipeline_a_sub_agent_runs_in(database):
     assert reader.at(1400) == ["incomplete"]
     assert [(each.name, each.outer) for each in reader.shelf.nestings(NOW)] == [("plan", "pipeline")]
     assert reader.shelf.nestings(NOW + 1000) == []
+
+
+def test_a_nesting_that_was_stored_without_loose_runs_is_read(database):
+    stored = (("shop", ""), "plan", "pipeline", (True, False, 1, True), True, NOW)
+    with database.ingesting() as connection:
+        connection.execute(
+            nestings.insert().values(key="k", body=msgspec.msgpack.encode(stored), last_at=NOW)
+        )
+    assert OpenTraces(database).nestings(0) == [(*stored, ())]
 
 
 def test_a_silence_is_remembered(database):

@@ -2,6 +2,7 @@
 
 import copy
 import itertools
+import uuid
 
 import pytest
 from msgspec.structs import replace
@@ -13,6 +14,7 @@ from tests.traces.assemble.bench import Bench
 from tests.traces.dialects.recorded import telemetry
 
 DAY_S = 86_400
+CRASH, ALONE = ("pipeline", "incomplete"), ("plan", "ok")
 
 
 def plan(parent=1, root=10, **fields):
@@ -34,14 +36,20 @@ def changed(spans, attributes=None, **resource):
     ]
 
 
+def of_process(spans, process):
+    """A number stands for the random id that an SDK gives each process."""
+    name = str(uuid.UUID(int=process, version=4)) if isinstance(process, int) else process
+    return changed(spans, **{"service.instance.id": name}) if name else spans
+
+
 def versioned(version):
     *steps, root = whole_run()
     return steps + changed([root], {"gen_ai.agent.version": version})
 
 
 class Service(Bench):
-    def __init__(self):
-        super().__init__()
+    def __init__(self, keeps_content=True):
+        super().__init__(keeps_content)
         self.now, self.traces = 0, itertools.count(100)
 
     def send(self, spans, trace=1, wait=1000):
@@ -110,21 +118,83 @@ def test_sub_agents_that_were_merged_later_did_not_run_alone():
     assert service.send(plan()) == [("pipeline", "incomplete")]
 
 
-@pytest.mark.parametrize("parent", [0, 7], ids=["with no parent", "under a filtered span"])
-def test_an_agent_that_also_runs_alone_has_not_crashed(parent):
-    service = Service().has_run(plan(parent), 1).has_run(pipeline(), 40)
-    assert service.send(plan(7)) == [("plan", "ok")]
-    service.restarted(service.now).has_run(pipeline())
-    assert service.send(plan(7), 2) == [("plan", "ok")]
+@pytest.mark.parametrize(
+    ("alone", "times"),
+    [(plan(0), 1), (plan(0), 60), (plan(7, remote=True), 5), ([*plan(7), span(7, end=20)], 5), (plan(7), 1)],
+    ids=["once", "more often than the pipeline", "remote", "under a web span", "once under a filtered span"],
+)
+def test_a_sub_agents_own_runs_hide_no_crash(alone, times):
+    service = Service().has_run(alone, times).has_run(pipeline(), 30)
+    assert service.send(plan()) == [CRASH]
+    assert service.restarted(service.now).send(plan(), 2) == [CRASH]
+
+
+@pytest.mark.parametrize("names_it", [False, True])
+def test_one_run_of_a_sub_agent_takes_no_crash_in_its_midst_from_the_pipeline(service, names_it):
+    steps = changed(plan()[:2], {"gen_ai.agent.name": "plan"} if names_it else {})
+    assert service.has_run(plan(0), 1).send(steps) == [CRASH]
+    assert service.has_run(plan(0), 30).send(steps, 2) == [("plan" if names_it else None, "incomplete")]
+
+
+@pytest.mark.parametrize("process", [None, 1])
+def test_an_agent_that_is_known_to_run_under_a_filtered_span_has_not_crashed(process):
+    service = Service().has_run(of_process(plan(7), process), 3).has_run(pipeline(), 40)
+    assert service.send(plan(7)) == [ALONE]
+    assert service.restarted(service.now).send(plan(7), 2) == [ALONE]
+    assert service.has_run(pipeline()).send(plan(7), 3) == [ALONE]
 
 
 def test_running_alone_is_forgotten_unless_it_goes_on():
     service = Service().has_run(plan(7), 30).has_run(pipeline(), 400)
-    for trace in range(1, 4):
-        service.now += 10 * DAY_S
-        assert service.has_run(pipeline(), 1).send(plan(7), trace) == [("plan", "ok")]
+    for trace in range(1, 14):
+        service.now += 3 * DAY_S
+        assert service.has_run(pipeline(), 1).send(plan(7), trace) == [ALONE]
     service.now += 15 * DAY_S
-    assert service.has_run(pipeline(), 1).send(plan(), 4) == [("pipeline", "incomplete")]
+    assert service.has_run(pipeline(), 1).send(plan(), 20) == [CRASH]
+
+
+@pytest.mark.parametrize(
+    ("every_days", "processes"), [(8, [None] * 6), (1, range(20))], ids=["rare", "deaths"]
+)
+@pytest.mark.parametrize("restarts", [False, True])
+def test_missed_crashes_do_not_hide_further_ones(every_days, processes, restarts):
+    service = Service().has_run(plan(7), 3).has_run(pipeline(), 40)
+    for trace, process in enumerate(processes, 1):
+        service.now += every_days * DAY_S
+        if restarts:
+            service.restarted(service.now)
+        seen = service.has_run(pipeline(), 1).send(of_process(plan(), process), trace)
+        assert seen == [CRASH] or trace * every_days < 14
+
+
+@pytest.mark.parametrize("keeps_content", [True, False])
+def test_a_process_that_lives_on_shows_that_a_sub_agent_has_begun_to_run_alone(keeps_content):
+    service, alone = Service(keeps_content).has_run(pipeline()), of_process(plan(7), 1)
+    seen = [service.has_run(pipeline(), 1).send(alone, trace) for trace in range(1, 8)]
+    assert seen == [[CRASH]] * 4 + [[ALONE]] * 3
+    assert service.restarted(service.now).send(of_process(plan(7), 2), 9) == [ALONE]
+
+
+@pytest.mark.parametrize(
+    ("processes", "whole_between"),
+    [(range(9), 1), ([None] * 9, 1), (["shop-0"] * 9, 1), ([1] * 9, 0)],
+    ids=["each died", "unnamed", "a name that outlasts a restart", "every run hangs"],
+)
+def test_crashes_between_stages_stay_crashes(service, processes, whole_between):
+    for trace, process in enumerate(processes, 1):
+        assert service.has_run(pipeline(), whole_between).send(of_process(plan(), process), trace) == [CRASH]
+
+
+def test_one_death_may_strand_many_runs(service):
+    for trace in range(1, 9):
+        service.send(of_process(plan(), 1), trace, wait=10)
+    assert service.has_run(pipeline()).send(of_process(plan(), 2), 9) == [CRASH]
+
+
+def test_a_slow_pipeline_does_not_show_that_its_first_stage_runs_alone(service):
+    for trace in range(1, 7):
+        assert service.send(of_process(plan(), 1), trace, wait=30_000) == [CRASH]
+        service.send(of_process(pipeline()[4:], 1), trace)
 
 
 @pytest.mark.parametrize(
@@ -164,8 +234,10 @@ def test_a_history_that_leaves_doubt_makes_no_crash(history, restarts):
 
 
 def test_a_parent_that_is_no_agent_takes_the_crash_back(service):
-    assert service.send(plan(7)) == [("pipeline", "incomplete")]
-    assert service.send([span(7, end=999)]) == service.send(plan(7), 2) == [("plan", "ok")]
+    for trace in range(1, 4):
+        assert service.send(plan(7), trace) == [CRASH]
+        assert service.send([span(7, end=999)], trace) == [ALONE]
+    assert service.send(plan(7), 4) == [ALONE]
 
 
 def test_a_batch_jobs_second_run_takes_the_crash_back(service):
@@ -269,3 +341,12 @@ def test_one_call_of_an_adk_stage_does_not_take_over_its_pipelines_crashes():
     service = Service().has_run(whole).has_run(alone, 1)
     assert service.send(whole[:-2]) == [("pipeline", "incomplete")]
     assert service.restarted(service.now).send(whole[:-2], 2) == [("pipeline", "incomplete")]
+
+
+@pytest.mark.parametrize("name", ["turns/langgraph-ol-approve", "langgraph-openllmetry/handoff"])
+def test_a_graph_that_dies_anywhere_is_at_most_one_run_and_has_crashed(name):
+    spans = sorted(telemetry(name)[0], key=lambda each: each.end_ns)
+    for trace_id in {each.trace_id for each in spans}:
+        own = [each for each in spans if each.trace_id == trace_id]
+        for sent in range(1, len(own)):
+            assert [status for _, status in Service().send(own[:sent])] in ([], ["incomplete"]), sent

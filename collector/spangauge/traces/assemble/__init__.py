@@ -8,7 +8,7 @@ without a root, and `recorder` notes the outcome. `saving` moves open traces to 
 `recalling` bounds what a trace remembers of its closed runs.
 
 `lineage` learns from the `make_up` of whole runs whose crash some spans are, and which sub-agents are
-`stranded`.
+`stranded`, unless their `loose_runs` show that they run alone.
 """
 
 from spangauge.traces.assemble.arrival import Arrival

@@ -51,6 +51,8 @@ class Crashes:
         first, awaits = trees[0].top, crash.awaits
         serves_a_caller = rebuilt.run.steps is None and trace.is_under_a_run(first)
         if rebuilt.shows_agent and not (serves_a_caller or is_doubtful):
+            if len(trees) == 1 and members[0].role > Role.INNER_AGENT:
+                self._recorder.lineage.note_stranded(rebuilt.run, first, self._recorder.now)
             if not self._may_be_a_whole_turn(trace, crash):
                 self._recorder.lineage.attribute(rebuilt.run, first, self._recorder.now)
             self._recorder.close(trace, rebuilt.run, first, members, awaits)

@@ -4,8 +4,10 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from spangauge.traces.assemble.closing import Closing
+from spangauge.traces.assemble.loose_runs import LooseRuns
 from spangauge.traces.assemble.make_up import Position, inner_agents_of, name_of, only_root_has
-from spangauge.traces.assemble.shelf import KEPT_FOR_S, REMEMBERED_S, Nesting, Place
+from spangauge.traces.assemble.shelf import REMEMBERED_S, Nesting, Place
 from spangauge.traces.assemble.waits import REMEMBERED_AGENTS
 from spangauge.traces.dialects import Role, role_of
 from spangauge.traces.otlp.records import Span
@@ -15,22 +17,19 @@ ENOUGH_RUNS = 20
 """A shorter history proves nothing."""
 _SURVEY_EVERY_S = 10.0
 _SAVED_EVERY_S = 86_400.0
-_MOST_INNER_AGENTS, _MOST_LOOSE_RUNS, _MOST_RELEASES = 256, 16, 8
+_MOST_INNER_AGENTS, _MOST_RELEASES = 256, 8
 _RECENT_RUNS = 1000
 _LOOSE_SHARE = 0.1
 
 
 @dataclass(slots=True)
 class _Outer:
-    """An agent that has had runs of its own. A loose run is whole, but its parent is missing."""
+    """An agent that has had runs of its own."""
 
     runs: int = 0
     alone_at: float = -math.inf
     """When it last had a run that no parent can take in."""
-    loose: dict[str, float] = field(default_factory=dict)
-    """When each of its oldest loose runs closed, by id."""
-    merged_after_s: float = 0.0
-    """The longest that a parent took to take one in."""
+    loose: LooseRuns = field(default_factory=LooseRuns)
     surveys: int = 0
     survey_at: float = -math.inf
     root_has_version: bool = False
@@ -38,9 +37,7 @@ class _Outer:
     """By `service.version`: its latest version, and the count of `runs` from which that is beyond doubt."""
 
     def runs_alone(self, now: float) -> bool:
-        # A slow orchestrator always has some sub-agents that are still to be merged.
-        overdue = (at for at in self.loose.values() if at <= now - 2 * self.merged_after_s)
-        return max([self.alone_at, *overdue]) > now - REMEMBERED_S
+        return self.alone_at > now - REMEMBERED_S or bool(self.loose.latest(now))
 
 
 @dataclass(slots=True)
@@ -84,22 +81,31 @@ class Family:
     def is_inner(self, name: str) -> bool:
         return name in self.inner and bool(self.inner[name].outer) and not self.inner[name].is_wrapper
 
-    def owner_of(self, name: str | None, now: float, has_ended: bool = False) -> str | None:
-        """The agent whose runs hold the work under this name, or under none. None in doubt.
+    def runs_of(self, name: str | None, now: float) -> int:
+        agent = self.outer.get(name or "")
+        return agent.runs if agent and agent.runs_alone(now) else 0
 
-        If the named agent `has_ended` and yet the run has not, it was most likely inside another.
-        """
+    def outer_of(self, name: str, now: float) -> str | None:
+        """The agent that this one runs in. None in doubt."""
+        outer = self.inner[name].owner if name in self.inner else None
+        return outer if outer and self.runs_of(outer, now) >= ENOUGH_RUNS else None
+
+    def owner_of(self, name: str | None, now: float) -> str | None:
+        """The agent whose runs most often hold the work under this name, or under none. None in doubt."""
         if name:
-            owner = self.inner[name].owner if name in self.inner else None
+            outer, runs = self.outer_of(name, now), self.runs_of(name, now)
+            return outer if outer and self.runs_of(outer, now) > runs else name if runs else None
+        owners = {each and self.owner_of(each, now) for each in self.outer if self.runs_of(each, now)}
+        owner = owners.pop() if len(owners) == 1 else None
+        return owner if owner and self.runs_of(owner, now) >= ENOUGH_RUNS else None
+
+    def note_loose(self, name: str, top: Span, now: float, *, is_crash: bool) -> None:
+        loose = self.outer[name].loose
+        if self.is_inner(name):
+            loose.suspect(top, now, self.runs_of(self.inner[name].outer, now), is_crash=is_crash)
         else:
-            owners = [each for each, agent in self.outer.items() if agent.runs_alone(now)]
-            owner = owners[0] if len(owners) == 1 else None
-        agent = self.outer.get(owner) if owner else None
-        runs = agent.runs if agent and agent.runs >= ENOUGH_RUNS and agent.runs_alone(now) else 0
-        own = self.outer.get(name or "")
-        if own and own.runs_alone(now) and not (has_ended and runs > own.runs):
-            return name
-        return owner if runs else None
+            self.loose_runs += 1
+            loose.add(top.trace_id, now)
 
 
 class Lineage:
@@ -120,6 +126,10 @@ class Lineage:
                 family.inner[each.name] = _Inner(each.outer, each.position, ENOUGH_RUNS, saved=each)
                 family.runs, family.loose_runs = ENOUGH_RUNS, 0 if each.sends_parents else ENOUGH_RUNS
                 self._names += 1
+                if outer := family.outer.get(each.outer):  # a quiet one's history is older than the totals
+                    outer.runs = max(outer.runs, ENOUGH_RUNS)
+                if each.loose_at:
+                    self._add(each.place, each.name)[1].loose = LooseRuns(each.loose_at)
 
     def take_news(self) -> list[Nesting]:
         """What the store should know."""
@@ -137,8 +147,7 @@ class Lineage:
         if family.runs >= _RECENT_RUNS:
             family.runs, family.loose_runs = family.runs // 2, family.loose_runs // 2
         if is_loose:
-            family.loose_runs += not family.is_inner(name)
-            _note_loose(agent, run.id, now)
+            family.note_loose(name, root, now, is_crash=False)
         else:
             agent.alone_at = now
         if agent.root_has_version:
@@ -146,19 +155,38 @@ class Lineage:
         if now >= agent.survey_at:
             self._survey(family, agent, run, root, spans, now)
 
-    def merged(self, into: Run, replaced: Iterable[tuple[str | None, str]], now: float) -> None:
-        """Takes the agents and ids of loose runs that turned out to be parts of another."""
-        if family := self.families.get(_place_of(into)):
-            for name, run_id in replaced:
-                family.loose_runs = max(0, family.loose_runs - (not family.is_inner(name or "")))
-                if (agent := family.outer.get(name or "")) and run_id in agent.loose:
-                    agent.merged_after_s = max(agent.merged_after_s, now - agent.loose.pop(run_id))
+    def note_stranded(self, run: Run, top: Span, now: float) -> None:
+        """Takes a crash of which nothing is left but one whole tree."""
+        family, _ = self._add(_place_of(run), name := name_of(top))
+        if family.is_inner(name):
+            family.note_loose(name, top, now, is_crash=True)
+
+    def corrected(self, run: Run, closing: Closing, replaced: Iterable[Closing], now: float) -> None:
+        """Takes a run, and the provisional ones that turned out to be parts of it."""
+        place, own = _place_of(run), run.agent or ""
+        if (family := self.families.get(place)) is None:
+            return
+        for each in replaced:
+            name, inner_names = each.agent or "", set()
+            if each.complete and each.run_id != run.id:
+                family.loose_runs = max(0, family.loose_runs - (not family.is_inner(name)))
+                if agent := family.outer.get(name):
+                    agent.runs = max(0, agent.runs - 1)
+                inner_names = {name}
+            elif run.complete and not each.complete:
+                inner_names = family.inner.keys() - {own}
+                if each.parent_id == closing.parent_id and name == family.outer_of(own, now):
+                    self._add(place, own)[1].loose.add(closing.trace_id, now)  # its parent was no agent
+            for inner_name in inner_names & family.outer.keys():
+                family.outer[inner_name].loose.take_back(closing.trace_id, now)
 
     def owner_of(self, run: Run, first: Span, now: float) -> str | None:
         """For a run without a root. `first` is the top of its first tree of spans."""
         if (family := self.families.get(_place_of(run))) is None:
             return None
-        return family.owner_of(run.agent, now, has_ended=role_of(first) > Role.STEP)
+        # A span that could be a root has come, and yet the run has not ended. So it was inside another.
+        outer = family.outer_of(name_of(first), now) if role_of(first) > Role.INNER_AGENT else None
+        return outer or family.owner_of(run.agent, now)
 
     def attribute(self, run: Run, first: Span, now: float) -> None:
         """Gives a run without a root the agent and the version that its root would have stated."""
@@ -209,7 +237,8 @@ class Lineage:
             inner = family.inner[name]
             inner.note(run.agent, position)
             inner.is_wrapper = inner.is_wrapper or name == wrapper
-            nesting = Nesting(place, name, inner.owner, inner.position, family.sends_parents, now)
+            loose_at = family.outer[name].loose.latest(now) if name in family.outer else ()
+            nesting = Nesting(place, name, inner.owner, inner.position, family.sends_parents, now, loose_at)
             if _is_news(nesting, inner.saved):
                 self._news[place, name] = inner.saved = nesting
             # One that two agents share would be looked at in every run.
@@ -242,10 +271,3 @@ def _note_version(agent: _Outer, run: Run, root: Span) -> None:
         agent.versions[release] = run.version, 0
     elif known[0] != run.version:  # Two may be running side by side.
         agent.versions[release] = run.version, agent.runs + ENOUGH_RUNS
-
-
-def _note_loose(agent: _Outer, run_id: str, now: float) -> None:
-    if agent.loose and agent.loose[oldest := next(iter(agent.loose))] < now - KEPT_FOR_S:
-        agent.alone_at = max(agent.alone_at, agent.loose.pop(oldest))
-    if len(agent.loose) < _MOST_LOOSE_RUNS:
-        agent.loose.setdefault(run_id, now)

@@ -119,8 +119,7 @@ class Recorder:
             return stored[0]
         if earlier:
             self.doubts.confirm(run, members)
-            merged = [(each.agent, each.run_id) for each in stored if each.complete and each.run_id != run.id]
-            self.lineage.merged(run, merged, self.now)
+            self.lineage.corrected(run, closing, stored, self.now)
         self._record(run, closing, stored, members)
         return closing
 

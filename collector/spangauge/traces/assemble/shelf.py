@@ -34,6 +34,8 @@ class Nesting(NamedTuple):
     sends_parents: bool
     """Whether the runs of that place nearly always came with their parent."""
     seen_at: float
+    loose_at: tuple[float, ...] = ()
+    """When it last ran alone under a missing parent."""
 
 
 class Kept(msgspec.Struct, array_like=True, gc=False):

@@ -39,8 +39,9 @@ def _begin_one_run(trees: list[Tree], family: Family, now: float, *, follows_ste
         if not tree.awaits:
             return False
         name, parent_id = name_of(tree.top), tree.top.parent_id
-        owners.add(owner := family.owner_of(name, now))
-        if name not in family.inner or owner in (None, name) or len(owners) > 1:
+        owners.add(owner := family.outer_of(name, now))
+        own = family.outer.get(name)
+        if owner is None or len(owners) > 1 or (own and own.loose.are_a_habit(now)):
             return False
         position = family.inner[name].position
         repeats[name, parent_id] += 1
