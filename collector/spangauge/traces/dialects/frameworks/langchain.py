@@ -10,6 +10,7 @@ from spangauge.traces.dialects.values import mapping, text
 from spangauge.traces.otlp.records import Span
 
 _OPENINFERENCE_SCOPE = "openinference.instrumentation.langchain"
+_NODE = "traceloop.association.properties.langgraph_node"
 
 
 class LangChain(Framework):
@@ -31,6 +32,8 @@ class LangChain(Framework):
             inner = get("traceloop.span.kind") == "task" or (
                 get("traceloop.span.kind") == "workflow" and get("gen_ai.provider.name") == "langgraph"
             )
+            # A middleware's hook and a subgraph have a second span, with no `traceloop.span.kind`.
+            inner = inner or get("gen_ai.operation.name") == "execute_task" or _NODE in span.attributes
             return Role.INNER_AGENT if inner else None
         metadata = text(get("metadata")) or ""
         if '"langgraph_node"' in metadata:
