@@ -11,10 +11,13 @@ from spangauge.config.kafka import KafkaSettings
 from spangauge.ingest.inbox.kafka import KafkaConsumer, KafkaWriter
 from spangauge.ingest.inbox.kafka.split import split_by_trace
 from spangauge.ingest.receive.intake import Intake
+from spangauge.ingest.receive.reading import read_protobuf
 from spangauge.ingest.receive.refusal import RequestRefused
 from spangauge.traces.otlp.decode import decode_logs, decode_spans
 from tests.support.agent_runs import agent_runs
 from tests.support.kafka import SASL_PASSWORD, SASL_USER
+from tests.support.otlp import span as otlp_span
+from tests.support.otlp import traces
 from tests.support.service import wait_until
 
 
@@ -56,6 +59,18 @@ def test_a_split_keeps_every_span_with_its_resource_and_scope(limit):
     assert all(span.trace_id == trace_id for trace_id, part in parts for span in decode_spans(part))
     found = [span for _, part in parts for span in decode_spans(part)]
     assert sorted(map(repr, found)) == sorted(map(repr, decode_spans(payload)))
+
+
+@pytest.mark.parametrize(("at", "spare"), [(0, 5), (4, 4)], ids=["tag", "length"])
+def test_a_large_request_that_only_parses_in_slices_is_split(at, spare):
+    """Protobuf refuses a number that is written with too many bytes. Slicing writes it anew."""
+    names = [f"{number:100000}" for number in range(90)]
+    sound = traces(*map(otlp_span, names))
+    body = sound[:at] + bytes([sound[at] | 0x80, *[0x80] * (spare - 1), 0]) + sound[at + 1 :]
+    reading = read_protobuf("traces", body)
+    parts, too_large = split_by_trace("traces", reading.payload, 10**6)
+    assert (reading.census.usable, too_large) == (90, [])
+    assert [span.name for _, part in parts for span in decode_spans(part)] == names
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from spangauge.ingest.inbox.base import TooLarge
 from spangauge.ingest.inbox.kafka.shrink import shrink
+from spangauge.ingest.inbox.slices import slices_of
 from spangauge.traces.otlp.records import Signal
 from spangauge.traces.otlp.request import REQUEST_TYPES, Nested, records_in, request_of, span_fault, valid_ids
 
@@ -22,9 +23,10 @@ class SplitRequest(NamedTuple):
 def split_by_trace(signal: Signal, payload: bytes, limit_bytes: int) -> SplitRequest:
     """Leaves out the records that no worker would use."""
     traces: defaultdict[bytes, list[Nested]] = defaultdict(list)
-    for resource, scope, record in records_in(signal, REQUEST_TYPES[signal].FromString(payload)):
-        if _is_usable(signal, record):
-            traces[record.trace_id].append((resource, scope, record))
+    for each in slices_of(payload):  # the receiver has checked these, and the whole may not parse
+        for resource, scope, record in records_in(signal, REQUEST_TYPES[signal].FromString(each)):
+            if _is_usable(signal, record):
+                traces[record.trace_id].append((resource, scope, record))
     split, total_bytes = SplitRequest([], []), 0
     for trace_id, placed in traces.items():
         pending = [placed]
