@@ -28,6 +28,8 @@ class Retracted(msgspec.Struct, array_like=True):
     scores: list[FeedScore] = []
     """Those that detection still holds. They leave it at the end of the batch, unless they are replaced."""
     holds_conduct: bool = False
+    is_nameless: bool = False
+    """It has let go of `session_id` and `slices`, since the run may have been deleted on request."""
 
     @classmethod
     def of(cls, run: FeedRun, gap_s: float) -> "Retracted":
@@ -42,6 +44,7 @@ class Retracted(msgspec.Struct, array_like=True):
         return self.holds_conduct or bool(self.scores)
 
     def take_back(self, run: FeedRun) -> None:
+        self._name_after(run)
         self.scorers = sorted({*self.scorers, *(each.scorer for each in run.verdicts)})
         self.scores = [*self.scores, *run.verdicts]
         if run.conduct:
@@ -49,6 +52,7 @@ class Retracted(msgspec.Struct, array_like=True):
 
     def replace(self, run: FeedRun) -> tuple[CorrectedRun, list[FeedScore], Conduct | None]:
         """Returns the correction, and the scores and conduct that were not counted before."""
+        self._name_after(run)
         again = [each for each in run.verdicts if each.scorer in self.scorers]
         names = {each.scorer for each in again}
         old = {key_of(each): each.score for each in self.scores if each.scorer in names}
@@ -64,9 +68,15 @@ class Retracted(msgspec.Struct, array_like=True):
         return self._corrected(old, new), uncounted, conduct
 
     def remove_rest(self) -> CorrectedRun:
-        """For what no replacement came with, as when the run was merged into another."""
+        """For what no replacement came with, as when the run was merged into another, or deleted."""
         old, self.scores = {key_of(each): each.score for each in self.scores}, []
-        return self._corrected(self._release_conduct(old), {})
+        corrected = self._corrected(self._release_conduct(old), {})
+        self.session_id, self.slices, self.is_nameless = None, {}, True
+        return corrected
+
+    def _name_after(self, run: FeedRun) -> None:
+        if self.is_nameless:
+            self.session_id, self.slices, self.is_nameless = run.session_id, run.slices, False
 
     def _release_conduct(self, scores: dict[str, float]) -> dict[str, float]:
         conduct, self.holds_conduct = self.conduct if self.holds_conduct else None, False

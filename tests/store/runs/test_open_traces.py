@@ -27,11 +27,12 @@ class Reader:
         result = self.assembler.feed([Arrival(0, NOW + time, spans)], NOW + time + 6)
         self.shelf.add(result.parts.values(), result.rewritten)
         self.shelf.learn(result.silences, result.nestings)
-        self.writer.commit(
-            [RunRecord(each.run, each.closing, each.closed_at, [], each.replaces) for each in result.runs]
-        )
+        self.writer.commit(list(map(self.record, result.runs)))
         self.shelf.remove(result.obsolete)
         return [each.run.status for each in result.runs]
+
+    def record(self, each):
+        return RunRecord(each.run, each.closing, each.closed_at, [], each.replaces)
 
     def parts(self, trace=1):
         return self.shelf.recall([trace.to_bytes(16)], 100)[1]

@@ -35,6 +35,7 @@ from spangauge.store.runs.catalogue import start_of
 from spangauge.store.runs.later_turns import cut_stored, later_turns, note_deleted
 from spangauge.store.runs.open_traces import delete_buried_parts, is_open
 from spangauge.store.runs.pieces import delete_unused_pieces
+from spangauge.store.runs.replacing import retract_provisional
 from spangauge.store.runs.rollups import Rollups, forget_empty_totals
 from spangauge.store.runs.text_index import purge_index, unindex_listed, unindex_runs
 from spangauge.store.runs.tombstones import (
@@ -176,6 +177,7 @@ class Deletion:
         hints = {seq: by_id[run_id].content_hint for seq, run_id in stored}
         seqs = {*hints, *connection.scalars(sa.select(kept_runs.c.seq).where(kept_runs.c.id.in_(ids)))}
         delete_turns(connection, self._rollups, seqs, now)
+        retract_provisional(connection, ids, now)
         delete_runs(connection, kept_runs, kept_runs.c.id.in_(ids))
         # The totals need the entries, so those go last.
         self._rollups.delete_scores(connection, scores.c.run_seq.in_(seqs))

@@ -25,13 +25,14 @@ from spangauge.store.db.schema import (
     score_reviews,
     scores,
 )
-from spangauge.store.incidents.feed import FeedRun, FeedScore
-from spangauge.store.runs.bodies import delete_runs, note_copies, unpack_runs
+from spangauge.store.incidents.feed import FeedRun, FeedScore, publish
+from spangauge.store.runs.bodies import delete_runs, note_copies, runs_by_seq, unpack_runs
 from spangauge.store.runs.record import RunRecord
 from spangauge.store.runs.rollups import Rollups
 from spangauge.store.runs.scores import SCORE_COLUMNS, insert_scores, is_outcome
 from spangauge.store.runs.text_index import note_unindexed
 from spangauge.traces.assemble import decode_closing
+from spangauge.traces.assemble.shelf import KEPT_FOR_S
 from spangauge_scorers import Run
 
 _IDS: sa.BindParameter[Any] = sa.bindparam("ids", expanding=True)
@@ -122,6 +123,18 @@ def take_back(connection: sa.Connection, rollups: Rollups, ids: Collection[str])
         for seq, _, closed_at in rows:
             taken[found[seq].id] = TakenBack(seq, found[seq], closed_at, by_run[seq])
     return taken
+
+
+def retract_provisional(connection: sa.Connection, ids: Collection[str], now: float) -> None:
+    """For runs that are about to be deleted. The rest of their spans can then no longer correct them."""
+    query = sa.select(*runs.c["seq", "closed_at", "closing"]).where(
+        runs.c.id.in_(ids), runs.c.closed_at > now - KEPT_FOR_S
+    )
+    for seq, closed_at, closing in connection.execute(query).all():
+        if decode_closing(closing).run_id:
+            told = list(connection.execute(scores.select().filter_by(run_seq=seq)))
+            run = runs_by_seq(connection, [seq])[seq]
+            publish(connection, TakenBack(seq, run, closed_at, told).retractions())
 
 
 def as_heir(record: RunRecord, taken: Sequence[TakenBack]) -> RunRecord:
