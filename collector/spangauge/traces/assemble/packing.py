@@ -214,7 +214,11 @@ def unpack(packed: Iterable[bytes]) -> Unpacked:
     def value_of(value: Any) -> Any:
         if type(value) is not Ext:
             return value
-        first, *items = (pieces[key] for key in array("q", bytes(value.data)))
+        try:
+            first, *items = [pieces[key] for key in array("q", bytes(value.data))]
+        except KeyError:  # a deletion took the part that held it, so this part's runs are cut
+            result.cut_until_ns = max(result.cut_until_ns, 0, *(each.span.end_ns for each in spans))
+            return None
         if items:
             return Folded(first, "," if value.code == _TIGHT_LIST else ", ", items)
         return first if value.code == _TEXT else msgspec.json.decode(first)
@@ -229,7 +233,7 @@ def unpack(packed: Iterable[bytes]) -> Unpacked:
         for held in spans:
             span = held.span
             own, *events = (Event(each.name, each.time_ns, filled(each.attributes)) for each in span.events)
-            span.name, span.status_message = own.attributes[_SPAN_NAME], own.attributes[""] or ""
+            span.name, span.status_message = own.attributes[_SPAN_NAME] or "", own.attributes[""] or ""
             span.attributes, span.events = filled(span.attributes), tuple(events)
             if (resource := msgspec.msgpack.encode(span.resource)) not in resources:
                 resources[resource] = filled(span.resource)

@@ -191,7 +191,7 @@ def _content(trace: OpenTrace, spans: list[Held], logs: list[HeldLog]) -> Unpack
 def _unpacked(trace: OpenTrace, bodies: Iterable[bytes]) -> Unpacked:
     try:
         return unpack(bodies)
-    except Exception as error:  # a deletion took some of the parts, or they are damaged
+    except Exception as error:  # they are damaged
         trace.fault = error
         return Unpacked()
 
