@@ -139,7 +139,8 @@ def test_a_caller_may_send_every_turn_in_one_trace(traffic, is_open):
 
 @pytest.mark.parametrize("deleted_at", [80, 420], ids=["saved", "stored as a crash"])
 @pytest.mark.parametrize("sent", [3, 4], ids=["steps", "whole"])
-def test_a_known_pipelines_next_stage_is_no_new_turn(traffic, deleted_at, sent):
+@pytest.mark.parametrize("session", ["s1", None])
+def test_a_known_pipelines_next_stage_is_no_new_turn(traffic, deleted_at, sent, session):
     """Its pieces all go by the pipeline's name, and a stage has a history and an input of its own."""
     for trace in range(2, 2 + ENOUGH_RUNS):
         stages = [*whole_run(10, BOSS, name="plan"), *whole_run(20, BOSS, name="write"), boss(start=0)]
@@ -153,7 +154,7 @@ def test_a_known_pipelines_next_stage_is_no_new_turn(traffic, deleted_at, sent):
     prompt = [{"role": role, "parts": [{"type": "text", "content": text}]} for role, text in said]
     for call in spans[0], spans[2]:
         call.attributes |= {"gen_ai.input.messages": json.dumps(prompt), "gen_ai.agent.name": "write"}
-    traffic.send(500, spans[:sent])
+    traffic.send(500, spans[:sent], session)
     traffic.reader.at(900)
     assert (traffic.stored(), traffic.reader.parts()) == ([], [])
     traffic.send(1000, [*spans[sent:], boss()])

@@ -138,7 +138,7 @@ def test_a_deletion_takes_the_agents_that_an_open_turn_has_called(database, serv
     deleted = Deletion(database).delete([], ["s1"], NOW + 80)
     assert (deleted.runs, deleted.open_runs) == (1, 1)
     assert stored_roots(database) == [30]
-    assert reader.parts() == []
+    assert [part.kept.run_id for part in reader.parts()] == [f"{1:032x}-{30:016x}"]
 
 
 def test_an_open_turn_goes_when_an_agent_that_it_called_is_stored_under_its_id(database):

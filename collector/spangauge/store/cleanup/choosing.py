@@ -58,6 +58,7 @@ def choose(
     session_ids: Collection[str],
     scope: ConversationScope,
     copies: list[tuple[int, Run]],
+    now: float = math.inf,
 ) -> Chosen:
     named = connection.scalars(sa.select(runs.c.body).where(runs.c.session_id.in_(session_ids)))
     members = [
@@ -83,11 +84,12 @@ def choose(
         turns = [run for run in stored if run.id in member_ids]
         others = [run for run in stored if run.id not in member_ids]
         deleted = DeletedInTrace(
-            [DeletedTurn.of(run) for run in turns],
-            [DeletedTurn.of(run) for run in open_members if run.trace_id == trace_id],
+            [DeletedTurn.of(run, math.inf) for run in turns],
+            [DeletedTurn.of(run, math.inf) for run in open_members if run.trace_id == trace_id],
             dict.fromkeys([open_key(trace_id), *(key for run in turns for key in trace_keys(run))], math.inf),
         )
-        keys.update(turn_key(trace_key(trace_id), turn) for turn in deleted.among(others).ended)
+        for turn in deleted.among(others).ended:
+            keys.add(turn_key(trace_key(trace_id), turn._replace(deleted_at=now)))
         going = member_ids | deleted.companions(others)
         chosen |= {run.id: run for run in stored if trace_id in trace_ids or run.id in going}
     pieces, awaiting = unfinished_among(connection, members), awaiting_a_parent(connection, session_ids)

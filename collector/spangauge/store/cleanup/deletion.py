@@ -98,7 +98,7 @@ class Deletion:
             chosen = choose(connection, trace_ids, session_ids, scope, copies)
             later = later_turns(connection, chosen.runs.values(), copies)
         with self._database.writing() as connection:
-            chosen = choose(connection, trace_ids, session_ids, scope, copies)
+            chosen = choose(connection, trace_ids, session_ids, scope, copies, now)
             deleted = list(chosen.runs.values())
             bury(connection, chosen.keys, now)
             bury(connection, chosen.unfinished, UNFINISHED)
@@ -132,7 +132,8 @@ class Deletion:
             if not left:
                 return
             rewritten = self._erase(connection, left, [], now)
-            delete_buried_parts(connection, {*rewritten, *(run.trace_id for run in left.values())}, ())
+            traces = {*rewritten, *(run.trace_id for run in left.values())}
+            delete_buried_parts(connection, traces, {e.session_id for e in left.values() if e.session_id})
         purge_index(self._database)
         self._database.drop_old_copies()
 

@@ -56,7 +56,9 @@ def deleted_in(connection: sa.Connection, trace_id: str, deleted_at: Mapping[str
         found = (each.split(":") for each in (connection.scalars(query) if key in deleted_at else ()))
         return [DeletedTurn(each[1], each[2], *map(float, each[3:])) for each in found]
 
-    return DeletedInTrace(under(trace_key(trace_id)), under(open_key(trace_id)), deleted_at)
+    closed = under(trace_key(trace_id))
+    ended = [each for each in closed if each.end < math.inf or not any(e.completes(each) for e in closed)]
+    return DeletedInTrace(ended, under(open_key(trace_id)), deleted_at)
 
 
 def buried_among(connection: sa.Connection, closed: Sequence[RunRecord]) -> set[str]:
@@ -76,7 +78,8 @@ def buried_among(connection: sa.Connection, closed: Sequence[RunRecord]) -> set[
             stored = [run for run in map(outline, connection.scalars(some)) if run.id not in others]
             deleted_at |= deletion_times(connection, chain(*map(trace_keys, stored)))
             deleted = deleted_in(connection, trace_id, deleted_at)
-            buried |= deleted.companions([*stored, *others.values()]) & others.keys()
+            roots = {each.run.id for each in arriving if not each.closing.parent_id}
+            buried |= deleted.companions([*stored, *others.values()], roots) & others.keys()
     return buried
 
 
@@ -97,8 +100,9 @@ def _bury_turns(
             goes = goes and deleted_in(connection, trace_id, deleted_at).may_be_open_turn(run)
         if goes:
             buried.add(run.id)
+            asked_at = at if at > -math.inf else deleted_in(connection, trace_id, deleted_at).asked_at
             # Its late spans may not name the conversation, and the agents that it called may be stored.
-            at, turn = max(at, closed_at), DeletedTurn.of(run)
+            at, turn = max(at, closed_at), DeletedTurn.of(run, asked_at)
             bury(connection, [*trace_keys(run), turn_key(trace_key(trace_id), turn), _UNSWEPT + trace_id], at)
             deleted_at |= dict.fromkeys(trace_keys(run), at)
     return buried
@@ -165,7 +169,7 @@ def buried_parts(connection: sa.Connection, parts: Sequence[Part]) -> set[int]:
     for part, run in owners:
         if part.started_at <= (at := _latest(deleted_at, conversation_keys(run))):
             buried.add(part.id)
-            turns[part.trace_id].append(turn := DeletedTurn.of(run))
+            turns[part.trace_id].append(turn := DeletedTurn.of(run, at))
             if not (part.kept and part.kept.run_id):  # a closed run tells its own times
                 bury(connection, [key := open_key(part.trace_id.hex()), turn_key(key, turn)], at)
                 deleted_at[key] = at
@@ -184,7 +188,7 @@ def buried_parts(connection: sa.Connection, parts: Sequence[Part]) -> set[int]:
             deleted = deleted_in(connection, part.trace_id.hex(), deleted_at)
             around = deleted.ended + deleted.still_open or turns[part.trace_id]
             # Spans of several runs may be in it, and only its start is known.
-            if any(part.started_at <= each.end for each in around):
+            if any(each.may_last_until(part.started_at) for each in around):
                 buried.add(part.id)
     return buried
 

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from spangauge.detection.behaviour.clock import FUTURE_S
 from spangauge.store.runs.catalogue import start_of
 from spangauge.store.runs.tombstones import digest_of
+from spangauge.traces.assemble.shelf import KEPT_FOR_S
 from spangauge_scorers import Run
 
 _CLOCK_SKEW_S = 2.0
@@ -26,10 +27,13 @@ class DeletedTurn(NamedTuple):
     end: float
     next_at: float = math.inf
     """When its agent began other work in this trace."""
+    deleted_at: float = math.inf
+    """When its deletion was asked for. Turns that earlier versions noted do not say."""
 
     @classmethod
-    def of(cls, run: Run) -> "DeletedTurn":
-        return cls(_service(run), digest_of(run.session_id or ""), start_of(run), end_of(run))
+    def of(cls, run: Run, deleted_at: float) -> "DeletedTurn":
+        session = digest_of(run.session_id or "")
+        return cls(_service(run), session, start_of(run), end_of(run), deleted_at=deleted_at)
 
     def before(self, jobs: Collection[Run]) -> "DeletedTurn":
         """Takes the other runs of its agent. Work from a queue is the turn's only until the next of them."""
@@ -39,14 +43,21 @@ class DeletedTurn(NamedTuple):
     def is_beside(self, run: Run) -> bool:
         return _service(run) == self.service
 
+    def may_last_until(self, at: float) -> bool:
+        """A turn that never shows its end is given as long as any provisional run."""
+        return at <= (self.end if self.end < math.inf else self.deleted_at + KEPT_FOR_S)
+
     def may_have_called(self, run: Run, earlier_s: float = 0.0) -> bool:
         """Another service has its own clock, and may take its work from a queue after the turn has ended."""
         start, end = self.start - earlier_s, self.end
+        is_named = bool(run.session_id) and digest_of(run.session_id or "") == self.session
+        if run.session_id and start_of(run) > self.deleted_at and (self.is_beside(run) or not is_named):
+            # It may be a new turn, so it takes a known end to show that it was not.
+            return start <= end_of(run) and start_of(run) <= end < math.inf
         if not self.is_beside(run):
             start, end = start - _CLOCK_SKEW_S, max(end, self.next_at)
         elif not (run.complete or run.session_id):  # a crash from before the turn did not last into it
             return start <= start_of(run) <= end
-        is_named = bool(run.session_id) and digest_of(run.session_id or "") == self.session
         return is_named or (start_of(run) <= end and start <= end_of(run))
 
     def may_be(self, run: Run) -> bool:
@@ -57,6 +68,10 @@ class DeletedTurn(NamedTuple):
 
     def began_during(self, run: Run) -> bool:
         return start_of(run) <= self.start <= end_of(run)
+
+    def completes(self, crash: "DeletedTurn") -> bool:
+        """Whether the other is an earlier form of this turn, from before its root came."""
+        return self.settles(crash) and self.start <= crash.start and self.end < crash.end == math.inf
 
     def settles(self, unended: "DeletedTurn") -> bool:
         """Whether this is how a turn that was deleted while open has ended."""
@@ -77,9 +92,14 @@ class DeletedInTrace(NamedTuple):
     def still_open(self) -> list[DeletedTurn]:
         return [each for each in self.unended if not any(turn.settles(each) for turn in self.ended)]
 
+    @property
+    def asked_at(self) -> float:
+        """When the latest of the deletions was asked for."""
+        return max((each.deleted_at for each in self.ended + self.unended), default=math.inf)
+
     def may_reach(self, run: Run) -> bool:
         keys = trace_keys(run)[0], open_key(run.trace_id)
-        return any(self._is_from_before(run, key) for key in keys)
+        return any(self._began_within(run, key, FUTURE_S if run.session_id else KEPT_FOR_S) for key in keys)
 
     def may_be_open_turn(self, run: Run) -> bool:
         """Its saved steps went with the deletion, and its other spans may not name the conversation."""
@@ -95,8 +115,11 @@ class DeletedInTrace(NamedTuple):
         jobs = [run for run in others if trace_keys(run)[1] in self.deleted_at]
         return self._replace(ended=[each.before(jobs) for each in self.ended])
 
-    def companions(self, of_trace: Collection[Run]) -> set[str]:
-        """The ids of those that go. Give it the trace's runs without the deleted turns."""
+    def companions(self, of_trace: Collection[Run], roots: Collection[str] = ()) -> set[str]:
+        """The ids of those that go. Give it the trace's runs without the deleted turns.
+
+        `roots` are those that are known to have no parent span, and so to be no sub-agent.
+        """
         runs_of, timed = Counter(map(_agent, of_trace)), self.among(of_trace)
         going = {
             run.id
@@ -105,7 +128,7 @@ class DeletedInTrace(NamedTuple):
         }
         # Unless some run shows the trace to be a batch, the rest worked on the same request, as guards do.
         rest = [run for run in of_trace if run.id not in going]
-        if all(self._may_be_of_the_request(run) for run in rest):
+        if all(self._may_be_of_the_request(run, run.id in roots) for run in rest):
             going.update(run.id for run in rest)
         return going
 
@@ -128,14 +151,27 @@ class DeletedInTrace(NamedTuple):
         earlier_s = 0.0 if is_regular else FUTURE_S  # it began some time before its first saved step
         return any(each.may_have_called(run, earlier_s) for each in turns)
 
-    def _may_be_of_the_request(self, run: Run) -> bool:
+    def _may_be_of_the_request(self, run: Run, is_root: bool) -> bool:
         of_trace, of_agent = trace_keys(run)
-        return not run.session_id and of_agent not in self.deleted_at and self._is_from_before(run, of_trace)
+        if run.session_id or of_agent in self.deleted_at:
+            return False
+        # A whole turn may be only a stage of a pipeline, and these the steps of the next.
+        if self._began_within(run, of_trace, FUTURE_S if run.complete else KEPT_FOR_S):
+            return True
+        return not is_root and any(each.deleted_at < start_of(run) for each in self._going_on_in(run))
+
+    def _going_on_in(self, run: Run) -> list[DeletedTurn]:
+        """The turns with no known end that may have been at work when the run began."""
+        turns = self.ended + self.still_open
+        return [each for each in turns if each.end == math.inf and each.may_last_until(start_of(run))]
 
     def _is_from_before(self, run: Run, key: str) -> bool:
         """A daemon's trace goes on for ever, and what begins there after a deletion is new."""
-        deleted_at = self.deleted_at.get(key)
-        return deleted_at is not None and (not run.complete or start_of(run) <= deleted_at + FUTURE_S)
+        may_be_later_steps = not (run.complete or run.session_id) and self._going_on_in(run)
+        return self._began_within(run, key, KEPT_FOR_S if may_be_later_steps else FUTURE_S)
+
+    def _began_within(self, run: Run, key: str, seconds: float) -> bool:
+        return start_of(run) <= self.deleted_at.get(key, -math.inf) + seconds
 
 
 def trace_key(trace_id: str) -> str:

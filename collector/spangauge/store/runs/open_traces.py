@@ -161,13 +161,26 @@ def delete_buried_parts(
         for row in rows.values()
     ]
     # A provisional run's spans would still hold a deleted turn as history, so that run becomes final.
+    spared = _of_other_conversations(connection, [e.kept.run_id for e in parts if e.kept], session_ids)
     final = {
-        row.id
-        for row in rows.values()
-        if row.kept and (row.session_id in session_ids or row.trace_id in trace_ids)
+        part.id
+        for part in parts
+        if part.kept
+        and (
+            part.session_id in session_ids
+            or (part.trace_id.hex() in trace_ids and part.kept.run_id not in spared)
+        )
     }
     for chunk in chunks(sorted(buried_parts(connection, parts) | final)):
         connection.execute(trace_parts.delete().where(column.id.in_(chunk)))
+
+
+def _of_other_conversations(
+    connection: sa.Connection, run_ids: list[str], session_ids: Collection[str]
+) -> set[str]:
+    query = sa.select(runs.c.id, runs.c.session_id)
+    found = (row for ids in chunks(run_ids) for row in connection.execute(query.where(runs.c.id.in_(ids))))
+    return {run_id for run_id, session_id in found if session_id and session_id not in session_ids}
 
 
 def open_runs_of(

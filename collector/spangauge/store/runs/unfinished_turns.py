@@ -9,12 +9,14 @@ from collections.abc import Collection, Iterable
 import sqlalchemy as sa
 
 from spangauge.store.db.schema import runs
+from spangauge.store.runs.catalogue import start_of
 from spangauge.store.runs.companions import DeletedInTrace, end_of, trace_keys
 from spangauge.store.runs.history import Quote
 from spangauge.store.runs.record import RunRecord
 from spangauge.store.runs.search import is_of_trace
 from spangauge.store.runs.tombstones import digest_of, quotes_of
 from spangauge.traces.assemble import Closing, decode_closing
+from spangauge.traces.assemble.shelf import KEPT_FOR_S
 from spangauge_scorers import Run
 
 UNFINISHED = 1e18
@@ -48,7 +50,7 @@ def is_new_turn(
 ) -> bool:
     """For a run that began after the deletion. In doubt it is not: deleted words must not come back."""
     run = record.run
-    if _is_a_turn(connection, run, record.closing, arriving):
+    if start_of(run) > deleted.asked_at + KEPT_FOR_S or _is_a_turn(connection, run, record.closing, arriving):
         return True
     if not record.closing.complete:  # any stage of a pipeline then goes by the pipeline's name
         return False
