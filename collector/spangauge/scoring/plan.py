@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Self
 
 from spangauge.base.errors import UserError
@@ -154,5 +155,10 @@ class ScoringPlan:
     def _assess_all(self, runs: Sequence[Run]) -> list[list[Feedback]]:
         """One scorer at a time, since the processor's caches hold the code of one but not of all."""
         draws = [draw(run.trace_id) for run in runs] if self._samples else [0.0] * len(runs)
-        columns = [entry.assess_chosen(runs, draws) for entry in self.cheap]
+        columns = [_shared(entry.assess_chosen(runs, draws)) for entry in self.cheap]
         return [[*filter(None, row)] for row in zip([None] * len(runs), *columns, strict=True)]
+
+
+def _shared(column: Sequence[Feedback | None]) -> list[Feedback | None]:
+    """Neighbours mostly get the same result. As one object, it is stored and counted with less work."""
+    return [first for first, equal in groupby(column) for _ in equal]

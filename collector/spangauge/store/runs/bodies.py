@@ -5,7 +5,7 @@ Each row of `runs` and of `kept_runs` counts as a use of its pieces, so delete r
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import chain
 from typing import Any, Generic, TypeVar
 
@@ -132,6 +132,8 @@ def _split(run: Run) -> PackedRun:
         shared.instructions, own.instructions = _INSTRUCTIONS[run.instructions], None
     if run.tools:
         shared.tools, own.tools = [_encode_tools(run.tools)], None
+    if run.expectations:
+        own.expectations = _as_json(run.expectations)
     if history := run.history:
         shared.history, own.history = list(map(_encode, turns_of(history))), None
     if run.context:
@@ -152,6 +154,7 @@ def _passages(text: str) -> list[bytes]:
 
 
 _INSTRUCTIONS = Memo(_passages, max_keys=1024, max_length=2**20)
+_as_json: Callable[[Any], Any] = once_if_shared(lambda part: msgspec.Raw(_encode(part)))
 _encode_tools = once_if_shared(_encode)
 
 

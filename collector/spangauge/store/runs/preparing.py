@@ -1,6 +1,8 @@
 """Works out all that a run's rows need before a transaction begins, since other writers wait for that."""
 
 from collections.abc import Mapping, Sequence
+from itertools import chain
+from operator import attrgetter
 
 import msgspec
 
@@ -13,6 +15,7 @@ from spangauge.store.runs.scores import Cells, Provenance, score_cells
 from spangauge_scorers import Feedback
 
 UNVERSIONED = Provenance()
+_NAME = attrgetter("name")
 
 
 class Score(msgspec.Struct, eq=False, gc=False):
@@ -56,16 +59,20 @@ def prepare(
 def _scores_of(records: Sequence[RunRecord], provenance: Mapping[str, Provenance]) -> list[list[Score]]:
     """Of two scores of a run under one name, the first counts."""
     known: dict[Cells, Score] = {}
-    found = []
-    for record in records:
-        own: dict[str, Score] = {}
-        for each in record.feedback:
-            key = each.name, each.outcome, each.metadata.get("score"), each.rationale, each.reason, each.kind
-            if (score := known.get(key)) is None:
-                score = known[key] = _score(each, provenance.get(each.name, UNVERSIONED))
-            own.setdefault(score.name, score)
-        found.append([*own.values()])
-    return found
+    by_id: dict[int, Score] = {}
+    every = [*chain.from_iterable(record.feedback for record in records)]
+    for id_, each in dict(zip(map(id, every), every, strict=True)).items():  # many runs share one
+        key = each.name, each.outcome, each.metadata.get("score"), each.rationale, each.reason, each.kind
+        if (score := known.get(key)) is None:
+            score = known[key] = _score(each, provenance.get(each.name, UNVERSIONED))
+        by_id[id_] = score
+    return [_first_of_each([*map(by_id.__getitem__, map(id, record.feedback))]) for record in records]
+
+
+def _first_of_each(scores: list[Score]) -> list[Score]:
+    if len({*map(_NAME, scores)}) == len(scores):
+        return scores
+    return [*{score.name: score for score in reversed(scores)}.values()]
 
 
 def _score(each: Feedback, provenance: Provenance) -> Score:
