@@ -6,7 +6,7 @@ from typing import NamedTuple
 from spangauge.traces.assemble.closing import Closing, service_of, session_mark
 from spangauge.traces.assemble.forest import Tree
 from spangauge.traces.assemble.trace import OpenTrace
-from spangauge.traces.dialects import stated_session
+from spangauge.traces.dialects import Role, stated_session
 
 
 class _Caller(NamedTuple):
@@ -77,4 +77,5 @@ class Callers:
 
 
 def _agent_of(tree: Tree) -> str:
-    return str(tree.top.attributes.get("gen_ai.agent.name") or "")
+    get, is_inner = tree.top.attributes.get, tree.members[0].role is Role.INNER_AGENT
+    return str(get("gen_ai.agent.name") or (is_inner and get("gen_ai.workflow.name")) or "")

@@ -40,7 +40,7 @@ class Crashes:
         for trees, is_doubtful in self._grouped(trace, orphans):
             members = [held for tree in trees for held in tree.members]
             rebuilt = self._rebuilder.run_of(trace, members[0].span.parent_id, None, members)
-            owner = self._recorder.lineage.owner_of(rebuilt.run, trees[0].top, now)
+            owner = self._recorder.lineage.owner_of(rebuilt.run, trees[0], now)
             names = {rebuilt.run.agent, owner or rebuilt.run.agent}
             timeout = max(self._recorder.silences.timeout(service_of(trees[0].top), n, now) for n in names)
             crashes.append(Crash(trees, members, rebuilt, timeout, is_doubtful))
@@ -52,9 +52,9 @@ class Crashes:
         serves_a_caller = rebuilt.run.steps is None and trace.is_under_a_run(first)
         if rebuilt.shows_agent and not (serves_a_caller or is_doubtful):
             if len(trees) == 1 and members[0].role > Role.INNER_AGENT:
-                self._recorder.lineage.note_stranded(rebuilt.run, first, self._recorder.now)
+                self._recorder.lineage.note_stranded(rebuilt.run, trees[0], self._recorder.now)
             if not self._may_be_a_whole_turn(trace, crash):
-                self._recorder.lineage.attribute(rebuilt.run, first, self._recorder.now)
+                self._recorder.lineage.attribute(rebuilt.run, trees[0], self._recorder.now)
             self._recorder.close(trace, rebuilt.run, first, members, awaits)
         elif not serves_a_caller:
             self._recorder.keep_for_parent(trace, members, awaits, is_open_ended=not is_doubtful)

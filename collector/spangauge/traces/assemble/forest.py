@@ -9,6 +9,7 @@ import msgspec
 
 from spangauge.traces.assemble.closing import service_of
 from spangauge.traces.assemble.held import Held
+from spangauge.traces.assemble.make_up import name_of
 from spangauge.traces.assemble.trace import OpenTrace
 from spangauge.traces.dialects.base import Role
 from spangauge.traces.dialects.twins import is_execution
@@ -30,6 +31,10 @@ class Tree(msgspec.Struct, gc=False):
     @property
     def top(self) -> Span:
         return self.members[0].span
+
+    @property
+    def name(self) -> str:
+        return name_of(self.top, (held.span for held in self.members))
 
 
 class Forest(msgspec.Struct, gc=False):

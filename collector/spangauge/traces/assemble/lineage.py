@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from spangauge.traces.assemble.closing import Closing
+from spangauge.traces.assemble.forest import Tree
 from spangauge.traces.assemble.loose_runs import LooseRuns
 from spangauge.traces.assemble.make_up import Position, inner_agents_of, name_of, only_root_has
 from spangauge.traces.assemble.shelf import REMEMBERED_S, Nesting, Place
@@ -155,11 +156,11 @@ class Lineage:
         if now >= agent.survey_at:
             self._survey(family, agent, run, root, spans, now)
 
-    def note_stranded(self, run: Run, top: Span, now: float) -> None:
+    def note_stranded(self, run: Run, tree: Tree, now: float) -> None:
         """Takes a crash of which nothing is left but one whole tree."""
-        family, _ = self._add(_place_of(run), name := name_of(top))
+        family, _ = self._add(_place_of(run), name := tree.name)
         if family.is_inner(name):
-            family.note_loose(name, top, now, is_crash=True)
+            family.note_loose(name, tree.top, now, is_crash=True)
 
     def corrected(self, run: Run, closing: Closing, replaced: Iterable[Closing], now: float) -> None:
         """Takes a run, and the provisional ones that turned out to be parts of it."""
@@ -180,19 +181,19 @@ class Lineage:
             for inner_name in inner_names & family.outer.keys():
                 family.outer[inner_name].loose.take_back(closing.trace_id, now)
 
-    def owner_of(self, run: Run, first: Span, now: float) -> str | None:
-        """For a run without a root. `first` is the top of its first tree of spans."""
+    def owner_of(self, run: Run, first: Tree, now: float) -> str | None:
+        """For a run without a root. `first` is its first tree of spans."""
         if (family := self.families.get(_place_of(run))) is None:
             return None
         # A span that could be a root has come, and yet the run has not ended. So it was inside another.
-        outer = family.outer_of(name_of(first), now) if role_of(first) > Role.INNER_AGENT else None
+        outer = family.outer_of(first.name, now) if role_of(first.top) > Role.INNER_AGENT else None
         return outer or family.owner_of(run.agent, now)
 
-    def attribute(self, run: Run, first: Span, now: float) -> None:
+    def attribute(self, run: Run, first: Tree, now: float) -> None:
         """Gives a run without a root the agent and the version that its root would have stated."""
         if not (owner := self.owner_of(run, first, now)):
             return
-        family, release = self.families[_place_of(run)], _release_of(first)
+        family, release = self.families[_place_of(run)], _release_of(first.top)
         agent = family.outer[owner]
         # A version that its steps state stands, unless it may be that of an inner agent.
         may_differ = (run.version or "") == release or run.agent not in (None, owner)

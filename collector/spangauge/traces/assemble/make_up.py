@@ -1,6 +1,6 @@
 """What one whole run is made of: its inner agents, and where its version is stated."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -18,16 +18,20 @@ class Position(NamedTuple):
     repeats: int
     """How often it ran under one parent."""
     may_root: bool
-    """Its span could be a run's root. ADK gives an agent such a span only when it is called from outside."""
+    """Its span could be a run's root. ADK gives a pipeline's stage no such span."""
 
     def joined(self, other: "Position") -> "Position":
         return Position._make(map(max, self, other))
 
 
-def name_of(span: Span) -> str:
-    """The agent of the run that this span would be the root of."""
-    step = read_step(span)
-    return (step and step.agent) or span.name
+def name_of(span: Span, below: Iterable[Span] = ()) -> str:
+    """The agent of the run that this span would be the root of. A runner goes by the agent that it wraps."""
+    if (step := read_step(span)) and step.agent:
+        return step.agent
+    if role_of(span) is not Role.ENTRY:
+        return span.name
+    children = (each for each in below if each.parent_id == span.span_id)
+    return next((name_of(each) for each in children if role_of(each) is Role.INNER_AGENT), span.name)
 
 
 def inner_agents_of(root: Span, spans: Iterable[Span]) -> dict[str, Position]:
@@ -39,8 +43,11 @@ def inner_agents_of(root: Span, spans: Iterable[Span]) -> dict[str, Position]:
     parents = {span.span_id for span, _ in roles}
     found: dict[str, Position] = {}
     repeats: Counter[tuple[str, bytes]] = Counter()
+    below: defaultdict[bytes, list[Span]] = defaultdict(list)
+    for span, _ in inner:
+        below[span.parent_id].append(span)
     for span, role in inner:
-        name = name_of(span)
+        name = name_of(span, below[span.span_id])
         repeats[name, span.parent_id] += 1
         here = Position(
             opens=span.start_ns <= first_end_ns,

@@ -5,7 +5,6 @@ from collections import Counter
 from spangauge.traces.assemble.closing import service_of
 from spangauge.traces.assemble.forest import Forest, Tree
 from spangauge.traces.assemble.lineage import Family, Lineage
-from spangauge.traces.assemble.make_up import name_of
 from spangauge.traces.assemble.trace import OpenTrace
 from spangauge.traces.dialects import place_of
 
@@ -38,7 +37,7 @@ def _begin_one_run(trees: list[Tree], family: Family, now: float, *, follows_ste
     for tree in trees:
         if not tree.awaits:
             return False
-        name, parent_id = name_of(tree.top), tree.top.parent_id
+        name, parent_id = tree.name, tree.top.parent_id
         owners.add(owner := family.outer_of(name, now))
         own = family.outer.get(name)
         if owner is None or len(owners) > 1 or (own and own.loose.are_a_habit(now)):

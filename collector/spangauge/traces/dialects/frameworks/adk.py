@@ -61,7 +61,8 @@ class Adk(Framework):
 
     def role_of(self, span: Span, kind: Kind) -> Role | None:
         """The runner wraps every agent in a span of its own."""
-        return Role.INNER_AGENT if kind == "agent" else Role.ENTRY
+        is_inner = kind == "agent" or span.attributes.get("gen_ai.workflow.nested") is True
+        return Role.INNER_AGENT if is_inner else Role.ENTRY
 
 
 def _answer_in(parts: list[str], model: Step) -> list[str]:
