@@ -40,7 +40,7 @@ def test_a_run_that_falls_silent_in_an_outage_is_not_scored_until_its_end_comes(
 
 @pytest.mark.parametrize(
     ("heard_at", "outage"),
-    [([5, 401], (10, 400)), ([401], (10, 400)), ([-300], (10, 400)), ([5], (10, 15))],
+    [([5, 401], (10, 400)), ([401], (10, 400)), ([-300], (10, 400)), ([5], (10, 13))],
     ids=["heard of afterwards", "delivered afterwards", "timed out before", "a quick restart"],
 )
 def test_a_real_crash_is_still_one(heard_at, outage):
@@ -48,6 +48,20 @@ def test_a_real_crash_is_still_one(heard_at, outage):
     for at, step in zip(heard_at, whole_run(), strict=False):
         bench.at(T + at, [step])
         bench.at(T + at + 305)
+    assert limits(bench) == [("incomplete", None)]
+
+
+@pytest.mark.parametrize("seconds", [4, 6, 9])
+def test_a_restart_counts_once_a_stock_exporter_may_drop_its_batch(seconds):
+    bench = away(10, 10 + seconds)
+    bench.at(T + 5, whole_run()[:2])
+    assert limits(bench) == [("incomplete", OUTAGE)]
+
+
+def test_a_receiver_holds_a_request_while_kafka_is_briefly_away():
+    bench = Bench().restarted(T, listening_since=T)
+    bench.assembler.excuse(T + 10, T + 16)
+    bench.at(T + 5, whole_run()[:2])
     assert limits(bench) == [("incomplete", None)]
 
 

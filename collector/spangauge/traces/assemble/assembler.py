@@ -9,7 +9,7 @@ from spangauge.traces.assemble.bystanders import Bystanders
 from spangauge.traces.assemble.closer import Closer
 from spangauge.traces.assemble.held import Held, HeldLog
 from spangauge.traces.assemble.holding import Holding
-from spangauge.traces.assemble.outages import RETRIED_FOR_S
+from spangauge.traces.assemble.outages import GIVEN_UP_AFTER_S, RETRIED_FOR_S
 from spangauge.traces.assemble.rebuilding import Rebuilder
 from spangauge.traces.assemble.recalling import recall_since
 from spangauge.traces.assemble.recorder import Recorder
@@ -61,6 +61,8 @@ class Assembler:
         self._heard_at = -math.inf
         self._recorder = Recorder(saver, Silences(waits.idle_timeout))
         self.outages = self._recorder.outages
+        if listening_since is None:  # Kafka's receivers stay up, and hold a request for a while
+            self.outages.shortest_s = GIVEN_UP_AFTER_S
         self._closer = Closer(waits, Rebuilder(options, saver), self._recorder)
         self._bystanders = Bystanders(waits, self._keep)
         self._whole = WholeRuns(options)

@@ -9,6 +9,8 @@ from spangauge_scorers import Run
 
 RETRIED_FOR_S = 10.0
 """An SDK's exporter drops a batch that it cannot deliver within this time."""
+GIVEN_UP_AFTER_S = 3.5
+"""At a closed port it backs off, and may make its last try much sooner: Python's for gRPC after 4 s."""
 _QUEUED_S = 2 * RETRIED_FOR_S + EXPORT_INTERVAL_S
 """So long may a span wait in an SDK, behind the batch before it and in its own."""
 _SHORTEST_HOLE_NS = 5 * 10**8
@@ -19,6 +21,7 @@ class Outages:
     """In inbox time, which senders' clocks are taken to be near."""
 
     def __init__(self) -> None:
+        self.shortest_s = RETRIED_FOR_S
         self.ends: dict[float, float] = {}
         """By their start."""
         self.last_end_ns = 0.0
@@ -27,7 +30,7 @@ class Outages:
         """What is left of a time in which no worker ran. Only arrivals show that receivers did."""
 
     def add(self, began_at: float, ended_at: float) -> None:
-        if ended_at - began_at >= RETRIED_FOR_S:
+        if ended_at - began_at >= self.shortest_s:
             self.ends[began_at] = ended_at
             self.last_end_ns = max(self.last_end_ns, ended_at * 1e9)
             if len(self.ends) > _REMEMBERED:
