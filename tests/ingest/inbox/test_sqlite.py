@@ -201,9 +201,9 @@ def test_a_downtime_and_a_standstill_are_outages(opened, clock):
 @pytest.mark.parametrize(
     ("seconds", "outages"),
     [
-        ([1, 100, 105, 112, 140], [(1095, 1140)]),
-        ([100, 101, 102, 103, 104, 105], [(1095, 1105)]),
-        ([100, 102, 104, 106, 108], [(1095, 1108)]),
+        ([1, 100, 105, 112, 140], [(1100, 1140)]),
+        ([100, 101, 102, 103, 104, 105], [(1100, 1105)]),
+        ([100, 102, 104, 106, 108], [(1100, 1108)]),
         ([100, 115], []),
         ([100] * 50 + [101] * 20, []),
     ],
@@ -216,7 +216,7 @@ def test_refusals_are_an_outage_if_a_sender_may_have_given_up(opened, clock, sec
             clock.now = 1000.0 + second
             inbox.check_disk()
             for _ in range(seconds.count(second)):
-                assert inbox.append("traces", b"two").exception().reason == "inbox_full"
+                inbox.note_refusal()
         assert inbox.take_outages() == outages
 
 
@@ -244,7 +244,7 @@ def idle(inbox, clock, seconds):
         inbox.check_disk()
 
 
-def test_a_quick_restart_of_a_quiet_service_is_no_outage(opened, clock, tmp_path):
+def test_a_kill_adds_little_to_the_downtime_of_a_quiet_service(opened, clock, tmp_path):
     with opened() as inbox:
         put(inbox, b"one")
         inbox.release(2)
@@ -266,6 +266,6 @@ def test_refusals_before_a_kill_are_part_of_its_outage(opened, clock, tmp_path):
     with opened(max_bytes=1) as inbox:
         put(inbox, b"one")
         for _ in range(10):
-            assert inbox.append("traces", b"two").exception()
+            inbox.note_refusal()
             idle(inbox, clock, 10)
         assert downtime_after_a_kill(tmp_path, clock) == 103

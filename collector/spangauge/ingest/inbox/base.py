@@ -53,6 +53,9 @@ class InboxWriter(Protocol):
     def append(self, signal: Signal, payload: bytes) -> Future[None]:
         """Done once the request is durable. Fails with InboxUnavailable or PartlyTaken. Raises TooLarge."""
 
+    def note_refusal(self) -> None:
+        """A sender was told to try again, and may give up instead."""
+
 
 class MeasuredInbox(Protocol):
     def stats(self) -> InboxStats: ...

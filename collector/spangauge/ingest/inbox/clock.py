@@ -8,8 +8,6 @@ LONGEST_BACKOFF_S = 45.0
 """A Collector tries again within this time, so refusals that are closer together are one outage."""
 _FEWEST_TRIES, _SHORTEST_TRYING_S = 4, 5.0
 """No sender drops a batch sooner. Told to wait a second, Python's SDK gives up after 5 s and six tries."""
-_BATCHED_S = 5.0
-"""A refused batch holds the spans of so long before."""
 
 
 class SteadyClock:
@@ -47,7 +45,12 @@ class SteadyClock:
         first, count = (first, count + 1) if count and now - last <= LONGEST_BACKOFF_S else (now, 1)
         self._refusing = first, now, count
         if count >= _FEWEST_TRIES and now - first >= _SHORTEST_TRYING_S:
-            self._outages[first - _BATCHED_S] = now
+            self._outages[first] = now
+
+    def note_wait(self, since: float) -> None:
+        """Senders have had no answer since then."""
+        if (now := self.now()) - since >= OUTAGE_S:
+            self._outages[since] = now
 
     def take_outages(self) -> list[tuple[float, float]]:
         """The start and end of each time in which nothing could arrive, if it is new or has grown."""

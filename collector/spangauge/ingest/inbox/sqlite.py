@@ -92,9 +92,11 @@ class SqliteInbox:
                 self._size_bytes += size
                 self._queue += waiting
                 self._queued.notify()
-                return done
-            self._clock.note_refusal()
         return done
+
+    def note_refusal(self) -> None:
+        with self._lock:
+            self._clock.note_refusal()
 
     def read(self, timeout_s: float) -> Delivery:
         with self._lock:
@@ -248,7 +250,7 @@ class SqliteInbox:
             with self._lock:
                 self._committing_at = None
                 self._size_bytes -= size
-                self._clock.note_refusal()
+                self._clock.note_wait(received_at)
             for done in requests:
                 done.set_exception(InboxUnavailable("disk_error", f"cannot write the inbox: {error}"))
             return
@@ -257,6 +259,7 @@ class SqliteInbox:
             for position, each in enumerate(batch, self._end):
                 self._fresh.offer(position, each.payload)
             self._pulse.hear(received_at)
+            self._clock.note_wait(received_at)
             self._end += len(batch)
             self._file_bytes += size
             self._committed.notify_all()

@@ -13,7 +13,7 @@ from starlette.types import Receive, Scope, Send
 from spangauge.access.policy import UNGUARDED, Access
 from spangauge.ingest.receive.inflate import inflate
 from spangauge.ingest.receive.intake import Intake
-from spangauge.ingest.receive.refusal import NO_METRICS, RequestRefused, too_large
+from spangauge.ingest.receive.refusal import NO_METRICS, RequestRefused, SenderStalled, too_large
 from spangauge.ingest.receive.senders import admit_http
 from spangauge.traces.otlp.from_json import json_text
 from spangauge.traces.otlp.records import Signal
@@ -82,9 +82,7 @@ class OtlpApp:
                 async with asyncio.timeout(_BODY_IDLE_TIMEOUT_S):
                     message = await receive()
             except TimeoutError:
-                raise RequestRefused(
-                    "overloaded", "the body stopped arriving; try again", retryable=True
-                ) from None
+                raise SenderStalled from None
             if message["type"] == "http.disconnect":
                 raise RequestRefused("unfinished", "the sender gave up before its request was read")
             chunk = message.get("body", b"")

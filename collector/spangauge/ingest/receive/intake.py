@@ -16,7 +16,7 @@ from prometheus_client import CollectorRegistry, Counter
 
 from spangauge.ingest.inbox.base import InboxUnavailable, InboxWriter, PartlyTaken, TooLarge
 from spangauge.ingest.receive.reading import Reading, ToText, read_json, read_protobuf
-from spangauge.ingest.receive.refusal import REASONS, RequestRefused
+from spangauge.ingest.receive.refusal import REASONS, RequestRefused, SenderStalled
 from spangauge.traces.otlp.records import Signal
 from spangauge.traces.otlp.request import FAULTS, Undecodable
 
@@ -81,6 +81,8 @@ class Intake:
 
     def note_refusal(self, transport: Transport, refusal: RequestRefused) -> None:
         self._refused.labels(transport, refusal.reason).inc()
+        if refusal.retry_delay_ms and not isinstance(refusal, SenderStalled):
+            self._inbox.note_refusal()
         _warn(refusal.reason, f"Refused a request over {transport}: {refusal}")
 
     def _commit(self, signal: Signal, payload: bytes) -> None:

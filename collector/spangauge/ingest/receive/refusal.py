@@ -47,6 +47,13 @@ class RequestRefused(Exception):
         return status
 
 
+class SenderStalled(RequestRefused):
+    """No outage of ours, or one sender's bad link would excuse every agent's crashes."""
+
+    def __init__(self) -> None:
+        super().__init__("overloaded", "the body stopped arriving; try again", retryable=True)
+
+
 def too_large(limit_bytes: int) -> RequestRefused:
     return RequestRefused(
         "too_large", f"the request is above {limit_bytes} bytes uncompressed; send smaller batches"

@@ -109,6 +109,9 @@ class KafkaWriter:
             receipt.refuse("broker_error", f"Kafka did not take the request: {cause_of(error)}")
         return receipt.done
 
+    def note_refusal(self) -> None:
+        """Workers are other processes, and see only Kafka's own outages."""
+
     def close(self) -> None:
         """Sends what is queued, and refuses what comes later."""
         self._closing.set()
