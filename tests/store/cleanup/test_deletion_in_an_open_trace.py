@@ -130,3 +130,29 @@ def test_a_turn_that_was_noted_without_the_time_of_its_deletion_stays_deleted(da
         connection.execute(tombstones.update().filter_by(key=key).values(key=key.rpartition(":")[0]))
     traffic.send(1000, named(TURN, OUTER, 1000)[2:3], None)
     assert (traffic.saved, settle(traffic, 1000)) == (0, [])
+
+
+def test_the_saved_steps_of_an_inner_agent_with_its_own_id_go_with_the_open_turn(database):
+    """As ADK's `AgentTool` gives it one."""
+    traffic = Traffic(database)
+    traffic.reader.at(0, in_session(named(TURN, 0, 0)[:2], "s1"))
+    traffic.reader.at(20, in_session(named(LATER, 7, 20, "inner")[:3], "made up"))
+    assert traffic.delete(40) == (0, 1)
+    assert traffic.reader.parts() == []
+    traffic.reader = Reader(database)
+    assert settle(traffic, 40) == []
+
+
+def test_a_conversation_that_was_open_before_the_turn_keeps_its_saved_steps(database):
+    traffic = Traffic(database)
+    traffic.reader.at(0, in_session(named(LATER, OUTER, 0)[:2], "s2"))
+    traffic.reader.at(20, in_session(named(TURN, OUTER, 20)[:2], "s1"))
+    traffic.delete(40)
+    assert len(traffic.reader.parts()) == 1
+
+
+@pytest.mark.parametrize("sent", [3, 4], ids=["steps", "whole"])
+def test_a_run_that_is_not_stored_keeps_no_spans_for_a_correction(database, sent):
+    traffic, at = delete_turn(database, "crashed")
+    traffic.send(at + 10, named(LATER, 7, at - 100, "inner")[:sent], "made up")
+    assert (settle(traffic, at + 10), traffic.reader.parts()) == ([], [])

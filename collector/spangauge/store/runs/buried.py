@@ -9,7 +9,7 @@ from itertools import chain
 import sqlalchemy as sa
 
 from spangauge.store.db.database import chunks
-from spangauge.store.db.schema import kept_runs, runs, tombstones
+from spangauge.store.db.schema import kept_runs, runs, tombstones, trace_parts
 from spangauge.store.runs.bodies import unpack_without_shared
 from spangauge.store.runs.catalogue import start_of
 from spangauge.store.runs.companions import DeletedInTrace, DeletedTurn, open_key, trace_key, trace_keys
@@ -24,7 +24,7 @@ from spangauge.store.runs.unfinished_turns import (
     may_lack_its_root,
     unfinished_key,
 )
-from spangauge.traces.assemble.shelf import Part
+from spangauge.traces.assemble.shelf import Part, decode_kept
 from spangauge_scorers import Run
 
 _UNSWEPT = "unswept+"
@@ -62,7 +62,7 @@ def deleted_in(connection: sa.Connection, trace_id: str, deleted_at: Mapping[str
 
 
 def buried_among(connection: sa.Connection, closed: Sequence[RunRecord]) -> set[str]:
-    """The ids of those that were deleted."""
+    """The ids of those that were deleted. The spans that were kept for their correction go too."""
     deleted_at = deletion_times(connection, (key for each in closed for key in _keys_of(each.run)))
     by_trace = defaultdict(list)
     for record in closed if deleted_at else ():
@@ -80,7 +80,18 @@ def buried_among(connection: sa.Connection, closed: Sequence[RunRecord]) -> set[
             deleted = deleted_in(connection, trace_id, deleted_at)
             roots = {each.run.id for each in arriving if not each.closing.parent_id}
             buried |= deleted.companions([*stored, *others.values()], roots) & others.keys()
+        if provisional := {each.closing.run_id for each in arriving if each.run.id in buried} - {""}:
+            _delete_kept_spans(connection, trace_id, provisional)
     return buried
+
+
+def _delete_kept_spans(connection: sa.Connection, trace_id: str, run_ids: set[str]) -> None:
+    """They are saved before their run is held against the tombstones."""
+    column = trace_parts.c
+    query = sa.select(column.id, column.kept).where(column.trace_id == trace_id, column.kept.is_not(None))
+    found = [part_id for part_id, kept in connection.execute(query) if decode_kept(kept).run_id in run_ids]
+    for chunk in chunks(found):
+        connection.execute(trace_parts.delete().where(column.id.in_(chunk)))
 
 
 def _bury_turns(
@@ -185,10 +196,16 @@ def buried_parts(connection: sa.Connection, parts: Sequence[Part]) -> set[int]:
         if run.trace_id in deleted_at or (part.trace_id in going_on and not (part.session_id or part.kept)):
             buried.add(part.id)
         elif not part.session_id:
-            deleted = deleted_in(connection, part.trace_id.hex(), deleted_at)
+            deleted = deleted_in(connection, run.trace_id, deleted_at)
             around = deleted.ended + deleted.still_open or turns[part.trace_id]
             # Spans of several runs may be in it, and only its start is known.
             if any(each.may_last_until(part.started_at) for each in around):
+                buried.add(part.id)
+        elif not part.kept and open_key(run.trace_id) in deleted_at:
+            # An agent that the turn has called may have an id of its own.
+            still_open = deleted_in(connection, run.trace_id, deleted_at).still_open
+            here = (each for each in still_open if each.is_beside(run))
+            if any(each.start <= part.started_at <= each.deleted_at < math.inf for each in here):
                 buried.add(part.id)
     return buried
 

@@ -16,7 +16,7 @@ from spangauge.store.runs.buried import buried_parts
 from spangauge.store.runs.learned import Learned, forget_oldest
 from spangauge.store.runs.tombstones import ConversationScope, has_tombstones
 from spangauge.traces.assemble import Closing, decode_closing
-from spangauge.traces.assemble.shelf import Kept, Part
+from spangauge.traces.assemble.shelf import Part, decode_kept
 from spangauge_scorers import Run
 
 ANY_INBOX = ""
@@ -24,7 +24,6 @@ _ABANDONED_S = 3600.0
 """A trace that is this overdue belongs to an inbox that is gone."""
 _COLUMNS = tuple(trace_parts.columns.keys())
 _SIZE = sa.func.length(trace_parts.c.body)
-_decode_kept = msgspec.msgpack.Decoder(Kept).decode
 
 
 def _by_trace(columns: str, table: str, match: str) -> dict[str, sa.TextClause]:
@@ -84,7 +83,7 @@ class OpenTraces(Learned):
         with self._database.reading() as connection:
             closings, rows = _latest(connection, [trace_id.hex() for trace_id in trace_ids], most)
         parts = [
-            Part(id_, bytes.fromhex(trace), at, kept and _decode_kept(kept)) for id_, trace, at, kept in rows
+            Part(id_, bytes.fromhex(trace), at, kept and decode_kept(kept)) for id_, trace, at, kept in rows
         ]
         return list(map(decode_closing, closings)), parts
 
@@ -93,7 +92,7 @@ class OpenTraces(Learned):
         column = trace_parts.c
         query = sa.select(column.kept).where(column.trace_id == run.trace_id, column.kept.is_not(None))
         with self._database.reading() as connection:
-            return any(_decode_kept(kept).run_id == run.id for kept in connection.scalars(query))
+            return any(decode_kept(kept).run_id == run.id for kept in connection.scalars(query))
 
     def bodies(self, part_ids: Collection[int]) -> dict[int, bytes]:
         query = sa.select(trace_parts.c.id, trace_parts.c.body)
@@ -152,7 +151,7 @@ def delete_buried_parts(
             row.id,
             bytes.fromhex(row.trace_id),
             0.0,
-            row.kept and _decode_kept(row.kept),
+            row.kept and decode_kept(row.kept),
             row.service_name,
             row.environment,
             row.session_id,
@@ -196,7 +195,7 @@ def open_runs_of(
         tuple(values): datetime.fromtimestamp(started_at, UTC)
         for match in (column.session_id.in_(session_ids), *map(column.trace_id.in_, chunks([*trace_ids])))
         for kept, started_at, *values in connection.execute(query.where(match))
-        if not (kept and _decode_kept(kept).run_id)
+        if not (kept and decode_kept(kept).run_id)
     }
     stand_ins = (
         Run(started_at=at, **dict(zip(names, values, strict=True))) for values, at in earliest.items()
@@ -210,7 +209,7 @@ def awaiting_a_parent(connection: sa.Connection, session_ids: Collection[str]) -
     """The ids of these conversations' provisional runs that have a missing span above them."""
     column = trace_parts.c
     query = sa.select(column.kept).where(column.session_id.in_(session_ids), column.kept.is_not(None))
-    return {kept.run_id for kept in map(_decode_kept, connection.scalars(query)) if kept.awaits}
+    return {kept.run_id for kept in map(decode_kept, connection.scalars(query)) if kept.awaits}
 
 
 def is_open(connection: sa.Connection, session_ids: Collection[str], since: float) -> bool:

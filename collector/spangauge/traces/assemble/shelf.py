@@ -53,6 +53,9 @@ class Kept(msgspec.Struct, array_like=True, gc=False):
     """They make no run yet, and may with the next span that comes beside them."""
 
 
+decode_kept = msgspec.msgpack.Decoder(Kept).decode
+
+
 class Part(NamedTuple):
     """Some spans of one trace, folded and redacted. Only further redaction changes a part."""
 
