@@ -111,6 +111,7 @@ def test_a_run_that_visibly_lacks_spans_fails_nothing_and_is_corrected(name, sta
         ("pydantic-ai/same_tool_twice", 0, 1),  # looks like a resumption
         ("crossed/strands-retry", 2, 3),  # the attempt that worked
         ("endings/handler-title-fails", 1, 2),  # a plain app's answer
+        ("turns/langgraph-ol-retry", 3, 20),  # every model call
     ],
 )
 def test_a_run_with_room_for_a_batch_is_corrected(name, start, end):

@@ -73,12 +73,9 @@ def may_lack_a_batch(rebuilt: Rebuilt, root: Span, members: list[Held]) -> bool:
     run, by_end = rebuilt.run, _by_end(members)
     if rebuilt.start_is_unproven and may_lack_its_start(rebuilt, root, by_end[0].span, by_end[0].role):
         return True
-    # Without model calls, a run has holes wherever its model was at work.
-    if not run.steps:
-        return False
     seams = [(a.span, b) for a, b in pairwise(by_end) if a.received_at != b.received_at]
     # A quick tool leaves no hole. But a model may seem to have asked for one, or a failure be tried again.
-    if seams and (run.paused or (run.input is None and run.steps > len(run.tool_calls) + 1)):
+    if seams and (run.paused or (run.input is None and (run.steps or 0) > len(run.tool_calls) + 1)):
         return True
     if run.error is None and any(a.failed for a, _ in seams):
         return True
