@@ -143,6 +143,12 @@ def test_crashes_do_not_make_live_conversations_look_like_a_replay():
     assert agent.state.watch.streams[""].clock.lead_s < 15
 
 
+def test_a_quiet_agents_conversations_wait_for_their_crashed_turns():
+    agent = Agent(gap_s=40, turns=3).send(900, crash=0.3)
+    assert not agent.state.watch.streams[""].left_out
+    assert agent.detector.baseline == pytest.approx(0.7, abs=0.05)
+
+
 def test_a_turn_that_was_never_counted_takes_no_real_crash_away():
     agent = Agent(gap_s=10).send(600, crash=0.1)
     stream = agent.state.watch.streams[""]

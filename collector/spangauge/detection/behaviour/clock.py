@@ -46,7 +46,8 @@ class RunClock(msgspec.Struct):
         elif step_s > gap_s / 2 and self.left_at > self.dated_at and ended_at > self.left_at - gap_s:
             step_s = ended_at - self.left_at  # a crash closes late, and the way back from it is no lead
         lead_s = self.lead_s + (step_s if step_s > 0 else 0.0) - 2 * passed_s
-        self.lead_s = min(MAX_LEAD_S, lead_s) if lead_s > 0 else 0.0
+        # The time that passes until a late run comes belongs to the next step forward.
+        self.lead_s = min(MAX_LEAD_S, lead_s) if lead_s > 0 or step_s < 0 else 0.0
         if not self.dated_at - gap_s < ended_at < self.dated_at:
             self.dated_at = ended_at
         return ended_at
