@@ -125,6 +125,29 @@ def test_a_steady_share_of_slow_runs_does_not_page_and_hides_no_collapse(wait_s)
     assert agent.runs_until_page(crash=0.5, slow=0.15, wait_s=wait_s) < 100
 
 
+@pytest.mark.parametrize("slow", [0.6, 0.9])
+@pytest.mark.parametrize(
+    ("gap_s", "turns", "wait_s"), [(30, 0, HOUR_S), (30, 0, 5 * HOUR_S), (30, 3, 5 * HOUR_S)]
+)
+def test_an_agent_whose_runs_are_mostly_slow_does_not_page(slow, gap_s, turns, wait_s):
+    assert Agent(gap_s, turns).send(1400, crash=0.02, slow=slow, wait_s=wait_s).pages == 0
+
+
+@pytest.mark.parametrize("turns", [0, 3])
+def test_slow_runs_that_are_corrected_out_of_order_do_not_page(turns):
+    agent, waits = Agent(gap_s=10, turns=turns), random.Random(1)
+    for _ in range(1400):
+        agent.send(1, crash=0.02, slow=0.6, wait_s=330 + waits.expovariate(1 / 600))
+    assert agent.pages == 0
+    assert agent.runs_until_page(crash=0.6, slow=0.24) < 300
+
+
+def test_real_crashes_that_are_fewer_than_the_slow_runs_page_once_they_stay_uncorrected():
+    agent = Agent(gap_s=30).send(1000, crash=0.02, slow=0.3, wait_s=HOUR_S)
+    assert agent.pages == 0
+    assert agent.runs_until_page(crash=0.15, slow=0.2, wait_s=HOUR_S) < 600
+
+
 def test_a_block_that_is_partly_corrected_is_no_healthier_stretch():
     agent = Agent(gap_s=30)
     agent.chance.seed(4)

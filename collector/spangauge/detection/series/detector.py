@@ -186,7 +186,8 @@ class Detector(msgspec.Struct):
         if self._episode:
             self._rhythm.judge_dip(self._episode.changed_at, is_collapse=True)
             self._hindsight.note_end(self._episode, self._trail.fresh_block())
-        self._episode, self._trail.fresh, self._aside = None, b"", ()
+        self._episode, self._aside = None, ()
+        self._trail.clear_fresh()
         self._allow_for_dip()
 
     def accept(self, mirror: "Detector | None" = None) -> None:
@@ -240,6 +241,7 @@ class Detector(msgspec.Struct):
         return Norm.of(self._healthy.learned, self._rhythm, hour, self.min_drop, self.is_quality)
 
     def _review(self) -> None:
+        self._hindsight.catch_up(self._trail, self.is_quality)
         ripe, lagging = self._trail.ripen(self._healthy.learned.size, MAX_LAG, LAG_SHARE)
         if ripe.size and self._rhythm.shape is None:
             self._healthy.learn(ripe, self._norm().least_drop)
@@ -268,9 +270,8 @@ class Detector(msgspec.Struct):
         position, since = max(
             tails(blocks), key=lambda tail: tail[1].size * divergence(min(tail[1].mean, ceiling), ceiling)
         )
-        is_expected = self._hindsight.expects_correction(
-            blocks, since, self._rhythm, self.threshold, self.is_quality
-        )
+        self._hindsight.catch_up(self._trail, self.is_quality)
+        is_expected = self._hindsight.expects_correction(blocks, since, healthy, norm.margin, self.threshold)
         if is_expected or evidence_of_difference(healthy, since) < MIN_EVIDENCE:
             self._wealth = [held / 10 for held in self._wealth]
             return False
@@ -291,7 +292,8 @@ class Detector(msgspec.Struct):
 
     def _follow(self, episode: Episode) -> None:
         episode.add(self._trail.fresh_block())
-        self._trail.fresh = b""
+        self._hindsight.catch_up(self._trail, self.is_quality)
+        self._trail.clear_fresh()
         self._review_after = min(16, 4 + len(episode.blocks) // 8)
         healthy, norm = self._healthy.learned, self._norm()
         if episode.has_recovered(healthy, max(norm.least_drop, norm.wander)):

@@ -1,23 +1,22 @@
 """Puts corrected runs into all that a detector has learned, as if they had been so from the start."""
 
 import math
+from bisect import bisect_right
 from collections.abc import Sequence
+from itertools import accumulate
 
 import msgspec
 
 from spangauge.detection.series.baseline import DAY_S, Baseline
 from spangauge.detection.series.correction import Correction, When, find_holder, reaches
 from spangauge.detection.series.episode import Episode
-from spangauge.detection.series.history import Block, evidence_of_difference, merged
+from spangauge.detection.series.history import Block, coarsened, evidence_of_difference, merged, tails
 from spangauge.detection.series.rhythm import HOUR_S, Rhythm
-from spangauge.detection.series.shape import Hour
 from spangauge.detection.series.trail import Trail
 
 EPISODES_KEPT = 8
 PATIENCE = 1.5
 """After a correction, more are expected for this many times as long as it took."""
-LEAST_PART = 1 / 3
-"""A drop is like a spell's from this part of its depth. Some of its runs are corrected already."""
 LONGEST_WAIT_S = 2 * DAY_S
 """No correction takes this long. A run that seems older was dated by a wrong clock."""
 
@@ -32,9 +31,11 @@ class Spell(msgspec.Struct, array_like=True, gc=False):
 
     first_at: float
     last_at: float
-    """The times of the corrected runs."""
+    """The times of the run whose correction began it, and of the latest corrected run."""
     ends_at: float = 0.0
     gain: float = 0.0
+    seen: list[Block] = []
+    """The observations as they first came, which no correction changes."""
 
 
 class Hindsight(msgspec.Struct, array_like=True):
@@ -56,13 +57,14 @@ class Hindsight(msgspec.Struct, array_like=True):
         is_quality: bool,
     ) -> bool:
         """Tells whether any observation was found among the recent ones."""
+        self.catch_up(trail, is_quality)
         learned, lagging, fresh = trail.learned_blocks(), trail.lagging_blocks(), trail.fresh_blocks()
         middle = episode.blocks if episode else lagging  # nothing lags during an episode
         blocks, ripe = [*learned, *middle, *fresh], len(learned)
         reach, whole = reaches(blocks), merged(blocks)
         worth = whole.size / whole.runs if is_quality and whole.runs else 1.0
         usual, now = healthy.learned.mean if healthy.learned.size else 1.0, reach[-1] if reach else 0.0
-        has_found = False
+        has_found, untouched = False, blocks.copy()
         for each in corrections:
             at, shape = each.when.at, rhythm.shape
             dip = healthy.learned.mean - shape.lowest_near(int(at // HOUR_S)) if shape else 0.0
@@ -81,10 +83,18 @@ class Hindsight(msgspec.Struct, array_like=True):
                     healthy.correct(each._replace(when=when), is_quality, may_empty=episode is None)
             # Behaviour has no observation for an agent's first runs.
             is_in_hour = bool(holder or is_quality) and rhythm.correct(each, worth)
-            if was_degraded:
-                self._prolong_spell(at, now)
-            elif holder or is_in_hour:
-                self._note_gain(worth * each.gain(usual), at, now)
+            if not (was_degraded or holder or is_in_hour):
+                continue
+            gain = worth * each.gain(usual)
+            if gain > 0 and (self.spell is None or at > self.spell.ends_at):
+                # Crashes are counted late, so the runs up to the first one look better than those after it.
+                seen = untouched[bisect_right(reach, each.when.until) + 1 :]
+                self.spell, trail.read = Spell(at, at, at, seen=_without_dips(seen, is_quality)), len(fresh)
+            if spell := self.spell:
+                spell.gain += gain
+                if gain > 0:
+                    spell.last_at = max(spell.last_at, at)
+                    spell.ends_at = max(spell.ends_at, expected_until(at, now))
         if not has_found:
             return False
         middle, fresh = blocks[ripe : ripe + len(middle)], blocks[ripe + len(middle) :]
@@ -93,67 +103,51 @@ class Hindsight(msgspec.Struct, array_like=True):
         trail.rewrite(blocks[:ripe], [] if episode else middle, fresh)
         return True
 
-    def _note_gain(self, gain: float, at: float, now: float) -> None:
-        if gain > 0:
-            if self.spell is None or at > self.spell.ends_at:
-                self.spell = Spell(at, at, at)
-            self.spell.first_at = min(self.spell.first_at, at)
-            self._prolong_spell(at, now)
-        if self.spell:
-            self.spell.gain += gain
-
-    def _prolong_spell(self, at: float, now: float) -> None:
-        if (spell := self.spell) and at <= spell.ends_at:
-            spell.last_at = max(spell.last_at, at)
-            spell.ends_at = max(spell.ends_at, expected_until(at, now))
+    def catch_up(self, trail: Trail, is_quality: bool) -> None:
+        """Call it before fresh observations are changed or merged."""
+        if (spell := self.spell) and (new := trail.unread()):
+            spell.seen = coarsened(spell.seen + _without_dips(new, is_quality))
+            if new[-1].last_at > spell.ends_at:
+                self.spell = None
 
     def expects_correction(
-        self, blocks: list[Block], drop: Block, rhythm: Rhythm, threshold: float, is_quality: bool
+        self, blocks: list[Block], drop: Block, healthy: Block, margin: float, threshold: float
     ) -> bool:
         """Whether a drop only continues the failures that were taken back until now.
 
         The baseline is corrected and the newest runs are not yet, so a steady share of slow runs would page.
+        Old runs are therefore judged as corrected, and recent ones against each other as they first came.
         """
-        if (spell := self.spell) is None or spell.gain <= 0 or drop.last_at > spell.ends_at:
+        if (spell := self.spell) is None or spell.gain <= 0:
             return False
-        if rhythm.shape and is_quality:  # without the dips, which uncorrected hours have shaped
-            drop, *blocks = (each.shifted(each.level - each.mean) for each in (drop, *blocks))
-        if rhythm.shape:  # the blocks begin when the shape did
-            hours = [
-                each for each in rhythm.hours.trusted() if (each.number + 1) * HOUR_S <= blocks[0].first_at
-            ]
-            blocks = [*map(_as_block, hours), *blocks]
-        corrected = _between(blocks, spell.first_at, spell.last_at)
-        if not corrected.size:
-            return False
-        total = max(0.0, corrected.total - spell.gain)
-        as_first_seen, proof = Block(corrected.size, total, total), math.log(threshold)
-        # A block that is partly corrected would make the runs after the spell look healthier than they were.
-        uncorrected = [each for each in blocks if min(each.first_at, each.last_at) > spell.last_at]
-        pause = _between(uncorrected, spell.last_at, drop.first_at)
-        is_better = pause.size and pause.mean > as_first_seen.mean
-        if is_better and evidence_of_difference(as_first_seen, pause) >= proof:
-            return False
-        # A few corrected runs are too few for that proof, but the drop then stands out from the pause.
-        if pause.size and pause.mean > drop.mean and evidence_of_difference(pause, drop) >= proof:
-            return False
-        if drop.mean < as_first_seen.mean:
-            return evidence_of_difference(as_first_seen, drop) < proof
-        return corrected.mean - drop.mean >= LEAST_PART * (corrected.mean - as_first_seen.mean)
+        proof, reach = math.log(threshold), reaches(blocks)
+        final_until = reach[-1] - (spell.ends_at - spell.last_at)
+        suspects = [tail for _, tail in tails(blocks[: bisect_right(reach, final_until)])]
+        if change := _last_change(spell.seen, proof):
+            before, after = change
+            if after.first_at > final_until and before.mean - after.mean >= margin:
+                return False
+            # Once the slow runs have stopped, what still fails is real. The change is dated only roughly.
+            if spell.last_at < (after.first_at + after.last_at) / 2:
+                if drop.first_at >= after.first_at:
+                    return False
+                suspects.append(after)
+        return not any(
+            healthy.mean - each.mean >= margin and evidence_of_difference(healthy, each) >= proof
+            for each in suspects
+        )
 
 
-def _as_block(hour: Hour) -> Block:
-    start = hour.number * HOUR_S
-    return Block(round(hour.size), hour.size * hour.mean, first_at=start, last_at=start + HOUR_S)
+def _without_dips(blocks: list[Block], is_quality: bool) -> list[Block]:
+    """A score's dips were shaped by hours that are not corrected yet."""
+    return [each.shifted(each.level - each.mean) for each in blocks] if is_quality else blocks
 
 
-def _between(blocks: Sequence[Block], start: float, end: float) -> Block:
-    """About the observations of that time, as if each were a yes or a no."""
-    size = total = 0.0
-    for block in blocks:
-        first, last = sorted((block.first_at, block.last_at))
-        overlap = min(end, last) - max(start, first)
-        part = max(0.0, overlap) / (last - first) if last > first else float(overlap >= 0)
-        size, total = size + part * block.size, total + part * block.total
-    total *= round(size) / size if size else 0.0
-    return Block(round(size), total, total)
+def _last_change(blocks: Sequence[Block], proof: float) -> tuple[Block, Block] | None:
+    """The observations before and after the latest point at which their level clearly changed."""
+    splits = zip(accumulate(blocks[:-1]), reversed(list(tails(blocks[1:]))), strict=True)
+    best, found = proof, None
+    for before, (position, after) in splits:
+        if (evidence := evidence_of_difference(before, after)) >= best:
+            best, found = evidence, (position + 1, (before, after))
+    return found and (_last_change(blocks[found[0] :], proof) or found[1])

@@ -31,6 +31,8 @@ class Trail(msgspec.Struct, array_like=True, gc=False):
     learned: bytes = b""
     lagging: bytes = b""
     fresh: bytes = b""
+    read: int = 0
+    """How many of the fresh observations `unread` has given."""
 
     @classmethod
     def of(cls, learned: list[Block], lagging: Iterable[Block] = ()) -> "Trail":
@@ -53,10 +55,20 @@ class Trail(msgspec.Struct, array_like=True, gc=False):
     def fresh_blocks(self) -> list[Block]:
         return [Block.of([each]) for each in self._observations()]
 
+    def unread(self) -> list[Block]:
+        """The fresh observations that were added since the last call."""
+        start, self.read = self.read, len(self.fresh) // _OBSERVATION.size
+        return [
+            Block.of([each]) for each in _OBSERVATION.iter_unpack(self.fresh[start * _OBSERVATION.size :])
+        ]
+
+    def clear_fresh(self) -> None:
+        self.fresh, self.read = b"", 0
+
     def rewrite(self, learned: list[Block], lagging: list[Block], fresh: list[Block]) -> None:
         """Takes its own blocks back, some of which have lost or gained observations."""
         self.learned, self.lagging = (_packed(each for each in of if each.size) for of in (learned, lagging))
-        self.fresh = b""
+        self.fresh, self.read = b"", sum(block.size for block in fresh)
         for block in fresh:
             for _ in range(block.size):
                 self.add(block.mean, block.first_at, block.runs // block.size, block.run_total / block.size)
@@ -76,7 +88,7 @@ class Trail(msgspec.Struct, array_like=True, gc=False):
             held -= sizes[ripe]
             ripe += 1
         block = merged(_blocks(lagging[: ripe * _BLOCK.size]))
-        self.lagging, self.fresh = lagging[ripe * _BLOCK.size :], b""
+        self.lagging, self.fresh, self.read = lagging[ripe * _BLOCK.size :], b"", 0
         if ripe:
             self.learned += _packed([block])
             if len(self.learned) > 1.5 * LEARNED_BLOCKS * _BLOCK.size:
