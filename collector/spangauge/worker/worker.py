@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Collection, Iterable
 
 from spangauge.base.process.baton import Baton
+from spangauge.base.process.giving_way import giving_way
 from spangauge.ingest.inbox.base import InboxReader
 from spangauge.scoring import ScoringPlan
 from spangauge.worker.pipeline import Pipeline
@@ -77,7 +78,8 @@ class Worker:
             self._next_position = entries[-1].position + 1
         for outage in self.outages():
             self.assembler.excuse(*outage)
-        self._process(entries, self._clock)
+        with giving_way():
+            self._process(entries, self._clock)
         return sum(len(entry.payload) for entry in entries)
 
     def _release(self) -> None:
