@@ -71,11 +71,11 @@ class Load:
         values[b"clock"] = ((time.time_ns() >> 32) - 1).to_bytes(4, "little")
         return [template % values for template in self._templates]
 
-    def spans(self, runs):
+    def spans(self, runs, trace_id=None):
         for number in range(runs):
             if number % TURNS_PER_CONVERSATION == 0:
                 conversation = self._chance.getrandbits(32)
-            yield from self.run(conversation)
+            yield from self.run(conversation, trace_id=trace_id)
 
     def pack(self, spans, size=SPANS_PER_REQUEST):
         spans = iter(spans)

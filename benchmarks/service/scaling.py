@@ -57,7 +57,7 @@ def _open_traces(load, runs):
 
 
 def _runs_in_a_trace(runs):
-    """The same number of runs, under the spans of ten batch jobs and then of one."""
+    """The same number of runs and conversations, under the spans of ten batch jobs and then of one."""
     request, per_job, points = recorded_run(), max(runs // 10, 1), []
     spans_of(request)[-1].parent_span_id = BATCH_SPAN_ID
     load = Load(request, seed="batch")
@@ -71,8 +71,7 @@ def _runs_in_a_trace(runs):
 
 def _batch_job(load, runs):
     trace_id, began = os.urandom(16), time.time_ns() - 10**10
-    for number in range(runs):
-        yield from load.run(number, trace_id=trace_id)
+    yield from load.spans(runs, trace_id)
     yield make_span("batch", began, time.time_ns() - began, {}, trace_id=trace_id, span_id=BATCH_SPAN_ID)
 
 
