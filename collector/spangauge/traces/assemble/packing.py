@@ -140,6 +140,8 @@ class _Texts:
         self.dropped_content = False
         self._saved, self._keeps_content, self._redaction = saved, keeps_content, redaction
         self._resources: dict[int, Attributes] = {}
+        self._replaced: dict[tuple[str, str], Any] = {}
+        """By name and text. The spans of a run repeat most of theirs."""
 
     def span(self, held: Held) -> Held:
         span = held.span
@@ -167,7 +169,16 @@ class _Texts:
         return replace(held, record=copy)
 
     def _attributes(self, attributes: Attributes) -> Attributes:
-        return {key: self._value(key, value) for key, value in dict.items(attributes)}
+        copy, replaced = {}, self._replaced
+        for pair in dict.items(attributes):
+            key, value = pair
+            if type(value) is not str:
+                copy[key] = self._value(key, value)
+            elif pair in replaced:
+                copy[key] = replaced[pair]
+            else:
+                copy[key] = replaced[pair] = self._value(key, value)
+        return copy
 
     def _value(self, name: str, value: Any) -> Any:
         kind = type(value)
