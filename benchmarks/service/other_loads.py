@@ -29,13 +29,16 @@ def measure_web_mix(options):
 
 
 def _compare(requests, by_sender, runs):
+    """The bare loop runs before and after, since the machine's speed may change meanwhile."""
+    bare = bare_loop(requests)
     with warm_subject() as subject, memory_samples(subject.process.pid) as memory:
         cpu_before = cpu_seconds(subject.process.pid)
         subject.ingest_shares(by_sender, runs, 0, "HTTP")
         subject.wait_until_nothing_is_open()
         cpu_s = cpu_seconds(subject.process.pid) - cpu_before
         subject.require_full_scoring(["completion"])
-    bare, sent = bare_loop(requests), f"{sum(map(len, requests)) / 1e6:,.0f} MB"
+    bare = bare._replace(cpu_s=(bare.cpu_s + bare_loop(requests).cpu_s) / 2)
+    sent = f"{sum(map(len, requests)) / 1e6:,.0f} MB"
     ours = bare._replace(cpu_s=cpu_s)
     rows = [
         (name, f"{cost.spans:,.0f}", sent, f"{cost.cpu_s:.2f} s", f"{cost.per_cpu_second:,.0f}")
