@@ -172,6 +172,12 @@ def test_a_quiet_agents_conversations_wait_for_their_crashed_turns():
     assert agent.detector.baseline == pytest.approx(0.7, abs=0.05)
 
 
+def test_a_wave_of_crashes_in_long_conversations_pages_with_every_turn_counted():
+    agent = Agent(gap_s=10, turns=10).send(1500, crash=0.1)
+    assert agent.runs_until_page(crash=0.7) < 200
+    assert not agent.state.watch.streams[""].left_out
+
+
 def test_a_turn_that_was_never_counted_takes_no_real_crash_away():
     agent = Agent(gap_s=10).send(600, crash=0.1)
     stream = agent.state.watch.streams[""]
