@@ -98,6 +98,16 @@ def test_the_note_says_which_side_changed(request_frame, answers_change, notes):
     assert {each.note for each in found.values()} == notes
 
 
+def test_the_levels_of_long_conversations_are_measured_alike_at_the_alarm_and_after_it():
+    agent = Agent()
+    agent.talk(60, lambda: [agent.turn() for _ in range(4)])
+    while not (found := agent.talk(1, lambda: [agent.chatting()[0] for _ in range(4)])):
+        assert agent.at < 80 * 60
+    at_alarm = found["writing_style"].current
+    later = agent.talk(40, lambda: [agent.chatting()[0] for _ in range(4)])["writing_style"]
+    assert later.baseline < later.current <= later.worst < 1.2 * at_alarm
+
+
 def test_an_accepted_style_is_the_new_reference():
     agent = Agent()
     agent.talk(60)

@@ -64,7 +64,7 @@ class Shift(msgspec.Struct, array_like=True):
     """The hashes of the pairs that became most common."""
     baseline: float
     current: float
-    """The levels are marks per run."""
+    """The levels are marks per run. As in a `Text`, a mark counts once in a conversation."""
     rank: float = 0.0
     """The mean rank of recent texts. It returns to a half when the old style does."""
     age: int = 0
@@ -149,7 +149,7 @@ class StyleTest(msgspec.Struct):
     def _follow(self, shift: Shift, rank: float, turns: Sequence[bytes]) -> None:
         shift.age += 1
         shift.rank += (rank - shift.rank) / RANK_MEMORY
-        level = sum(count_marks(each, shift.marks) for each in turns) / len(turns)
+        level = count_marks(b"".join(turns), shift.marks) / len(turns)
         shift.current += (level - shift.current) / min(shift.age + FEWEST_RECENT, RANK_MEMORY)
         if shift.rank > USUAL_RANK:
             self.shift, self.recent = None, self.recent[-FEWEST_RECENT:]
