@@ -118,6 +118,21 @@ def test_a_deletion_reaches_any_conversation_that_is_open_in_a_batch(database, d
     assert [each.run.session_id for each in stored if each] == [*{"s1", "s2"} - {deleted}]
 
 
+@pytest.mark.parametrize("deleted_at", [10, 30], ids=["before it came", "after it came"])
+def test_a_step_with_no_id_goes_although_it_was_saved_with_another_conversations(database, deleted_at):
+    ours, theirs = whole_run(10, 9), whole_run(20, 9, at=-3)
+    ours[1].attributes["gen_ai.tool.call.result"] = "Words of s1"
+    reader = Reader(database)
+    reader.at(0, in_session(ours[:1], "s1"))
+    if deleted_at < 20:
+        Deletion(database).delete([], ["s1"], NOW + deleted_at)
+    reader.at(20, [ours[1], *in_session(theirs[:1], "s2")])
+    if deleted_at > 20:
+        Deletion(database).delete([], ["s1"], NOW + deleted_at)
+    left = reader.shelf.bodies([part.id for part in reader.parts()]).values()
+    assert not any(b"Words of s1" in zstandard.decompress(body) for body in left)
+
+
 def in_session(spans, session_id):
     for each in spans if session_id else ():
         each.attributes["session.id"] = session_id

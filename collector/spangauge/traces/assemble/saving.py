@@ -76,7 +76,7 @@ class Saver:
         for each in records:
             each.is_saved = True
         saved.pieces.update(packed.pieces)
-        for part in self._open_parts(trace, spans, packed.body):
+        for part in self._open_parts(trace, saved, spans, packed.body):
             saved.parts.append(part.id)
             result.parts[part.id] = part
 
@@ -143,7 +143,7 @@ class Saver:
                 if body := self._packer.without_repeats(packed, later):
                     result.rewritten[part_id] = body
 
-    def _open_parts(self, trace: OpenTrace, spans: list[Held], body: bytes) -> list[Part]:
+    def _open_parts(self, trace: OpenTrace, saved: Saved, spans: list[Held], body: bytes) -> list[Part]:
         """A batch job's spans are of many conversations, and deleting any one must reach them.
 
         Their part then names none, so it goes with any of the trace's. An empty part names each.
@@ -153,7 +153,9 @@ class Saver:
         for held in spans:
             if session_id := stated_session([held.span]):
                 by_session.setdefault(session_id, []).append(held)
-        if len(by_session) < 2:
+        saved.sessions = (*dict.fromkeys([*saved.sessions, *by_session]),)[:2]
+        # A span that states no conversation may be of one that only an earlier part names.
+        if len(saved.sessions) < 2 or not by_session or len(spans) in map(len, by_session.values()):
             return [part]
         empty = self._packer.pack(Unpacked()).body
         names = [self._part(trace, trace.due_at, None, each, empty) for each in by_session.values()]

@@ -25,7 +25,7 @@ _NO_SEALS: Seals = {}
 class Saved:
     """What the store holds of a trace's open spans."""
 
-    __slots__ = ("is_stale", "parts", "pieces", "to_load", "to_survey", "words")
+    __slots__ = ("is_stale", "parts", "pieces", "sessions", "to_load", "to_survey", "words")
 
     def __init__(self) -> None:
         self.parts: list[int] = []
@@ -34,6 +34,8 @@ class Saved:
         self.to_survey: list[int] = []
         """The parts whose pieces and seals are not known yet."""
         self.pieces: set[int] = set()
+        self.sessions: tuple[str, ...] = ()
+        """The first two conversations that the parts' spans state."""
         self.words: WordIndex | None = None
         self.is_stale = False
         """The parts hold spans that have left the trace."""
