@@ -8,7 +8,7 @@ from spangauge.store.runs import RunReader
 from spangauge.traces.assemble.shelf import KEPT_FOR_S
 from tests.store.cleanup.test_deletion_of_a_pipeline import Traffic
 from tests.store.runs.test_open_traces import NOW, Reader, in_session
-from tests.support.spans import agent, whole_run
+from tests.support.spans import agent, model, tool, whole_run
 
 TURN, LATER, OUTER = 10, 20, 8
 DELETED_AT = {"open": 20, "crashed": 320, "whole": 80}
@@ -143,12 +143,22 @@ def test_the_saved_steps_of_an_inner_agent_with_its_own_id_go_with_the_open_turn
     assert settle(traffic, 40) == []
 
 
-def test_a_conversation_that_was_open_before_the_turn_keeps_its_saved_steps(database):
-    traffic = Traffic(database)
-    traffic.reader.at(0, in_session(named(LATER, OUTER, 0)[:2], "s2"))
+@pytest.mark.parametrize("deleted_at", [35, 55], ids=["during its call", "after its call"])
+def test_a_conversation_that_was_open_before_the_turn_keeps_its_saved_steps(database, deleted_at):
+    traffic, theirs = Traffic(database), in_session(named(LATER, OUTER, 0), "s2")
+    call = in_session([tool(LATER + 2, LATER, start=125, end=140)], "s2")
+    rest = [model(LATER + 3, LATER, start=150, end=160), agent(LATER, OUTER, start=90, end=160)]
+    traffic.reader.at(0, theirs[:1])
     traffic.reader.at(20, in_session(named(TURN, OUTER, 20)[:2], "s1"))
-    traffic.delete(40)
-    assert len(traffic.reader.parts()) == 1
+    if deleted_at < 40:
+        traffic.delete(deleted_at)
+    traffic.reader.at(40, call)
+    if deleted_at > 40:
+        traffic.delete(deleted_at)
+    assert len(traffic.reader.parts()) == 2
+    traffic.reader = Reader(database)
+    traffic.send(60, rest, "s2")
+    assert [each.name for each in run_of(database, LATER).tool_calls] == ["lookup"]
 
 
 @pytest.mark.parametrize("sent", [3, 4], ids=["steps", "whole"])

@@ -204,10 +204,18 @@ def buried_parts(connection: sa.Connection, parts: Sequence[Part]) -> set[int]:
         elif not part.kept and open_key(run.trace_id) in deleted_at:
             # An agent that the turn has called may have an id of its own.
             still_open = deleted_in(connection, run.trace_id, deleted_at).still_open
-            here = (each for each in still_open if each.is_beside(run))
-            if any(each.start <= part.started_at <= each.deleted_at < math.inf for each in here):
+            here = [e for e in still_open if e.is_beside(run) and part.started_at <= e.deleted_at < math.inf]
+            if here and min(each.start for each in here) <= _open_since(connection, part):
                 buried.add(part.id)
     return buried
+
+
+def _open_since(connection: sa.Connection, part: Part) -> float:
+    """The start of the first saved step of the part's conversation in its trace."""
+    query = sa.select(trace_parts.c.started_at).filter_by(
+        trace_id=part.trace_id.hex(), session_id=part.session_id, kept=None
+    )
+    return min([part.started_at, *connection.scalars(query)])
 
 
 def _keys_of(run: Run) -> list[str]:
