@@ -61,7 +61,7 @@ class Assembler:
         self._heard_at = -math.inf
         self._recorder = Recorder(saver, Silences(waits.idle_timeout))
         self.outages = self._recorder.outages
-        if listening_since is None:  # Kafka's receivers stay up, and hold a request for a while
+        if listening_since is None:  # without Kafka the receiver stops with us, and its port is closed
             self.outages.shortest_s = GIVEN_UP_AFTER_S
         self._closer = Closer(waits, Rebuilder(options, saver), self._recorder)
         self._bystanders = Bystanders(waits, self._keep)
