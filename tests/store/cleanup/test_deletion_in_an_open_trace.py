@@ -5,6 +5,7 @@ import pytest
 from spangauge.store.cleanup import Deletion
 from spangauge.store.db.schema import tombstones
 from spangauge.store.runs import RunReader
+from spangauge.traces.assemble.recorder import LIMIT
 from spangauge.traces.assemble.shelf import KEPT_FOR_S
 from tests.store.cleanup.test_deletion_of_a_pipeline import Traffic
 from tests.store.runs.test_open_traces import NOW, Reader, in_session
@@ -166,3 +167,40 @@ def test_a_run_that_is_not_stored_keeps_no_spans_for_a_correction(database, sent
     traffic, at = delete_turn(database, "crashed")
     traffic.send(at + 10, named(LATER, 7, at - 100, "inner")[:sent], "made up")
     assert (settle(traffic, at + 10), traffic.reader.parts()) == ([], [])
+
+
+@pytest.mark.parametrize("began", [0, 15], ids=["saved with the turn", "begun during the turn"])
+@pytest.mark.parametrize("sent", [2, 3])
+def test_a_run_that_lost_its_saved_steps_to_a_deletion_is_not_scored(database, began, sent):
+    traffic, theirs = Traffic(database), in_session(named(LATER, OUTER, began), "s2")
+    traffic.reader.at(0, in_session(named(TURN, OUTER, 0)[:2], "s1") + ([] if began else theirs[:sent]))
+    traffic.reader.at(15, theirs[:sent] if began else [])
+    traffic.delete(25)
+    traffic.reader = Reader(database)
+    traffic.send(120, theirs[sent:], "s2")
+    assert run_of(database, LATER).limit == LIMIT
+
+
+@pytest.mark.parametrize("state", DELETED_AT)
+def test_a_run_that_begins_after_a_deletion_is_scored(database, state):
+    traffic, at = delete_turn(database, state, restarts=True)
+    traffic.send(at + 20, named(LATER, OUTER, at + 20, "other"), "s2")
+    assert run_of(database, LATER).limit is None
+
+
+@pytest.mark.parametrize("key", ["deployment.environment", "deployment.environment.name"])
+def test_a_crash_keeps_the_environment_that_it_shared_with_a_deleted_turn(database, key):
+    def in_prod(root, at, session):
+        spans = in_session(named(root, OUTER, at)[:2], session)
+        for each in spans:
+            each.resource[key] = "prod"
+        return spans
+
+    traffic = Traffic(database)
+    traffic.reader.at(0, in_prod(TURN, 0, "s1"))
+    traffic.delete(20)
+    traffic.reader.at(40, in_prod(LATER, 40, "s2"))
+    traffic.reader = Reader(database)
+    traffic.reader.at(50)
+    traffic.reader.at(500)
+    assert run_of(database, LATER).environment == "prod"

@@ -71,6 +71,9 @@ class Bench:
         self.recalled += len(closings)
         return closings, parts
 
+    def deletions(self, trace_ids):
+        return {}
+
     def bodies(self, part_ids):
         self.read += len(part_ids)
         return {each: self.parts[each].body for each in part_ids if each in self.parts}

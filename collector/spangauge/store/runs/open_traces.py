@@ -13,8 +13,9 @@ from spangauge.store.db.database import Database, chunks
 from spangauge.store.db.inserting import insert_rows
 from spangauge.store.db.schema import runs, trace_parts
 from spangauge.store.runs.buried import buried_parts
+from spangauge.store.runs.companions import open_key, trace_key
 from spangauge.store.runs.learned import Learned, forget_oldest
-from spangauge.store.runs.tombstones import ConversationScope, has_tombstones
+from spangauge.store.runs.tombstones import ConversationScope, deletion_times, has_tombstones
 from spangauge.traces.assemble import Closing, decode_closing
 from spangauge.traces.assemble.shelf import Part, decode_kept
 from spangauge_scorers import Run
@@ -86,6 +87,14 @@ class OpenTraces(Learned):
             Part(id_, bytes.fromhex(trace), at, kept and decode_kept(kept)) for id_, trace, at, kept in rows
         ]
         return list(map(decode_closing, closings)), parts
+
+    def deletions(self, trace_ids: Collection[bytes]) -> dict[bytes, float]:
+        with self._database.reading() as connection:
+            if not has_tombstones(connection):
+                return {}
+            by_key = {key(each.hex()): each for each in trace_ids for key in (open_key, trace_key)}
+            times = deletion_times(connection, by_key)
+        return {by_key[key]: times[key] for key in sorted(times, key=times.__getitem__)}
 
     def is_provisional(self, run: Run) -> bool:
         """Whether the run's spans are still kept, so that late ones can replace it."""

@@ -26,6 +26,7 @@ DAMAGE = (zstandard.ZstdError, msgspec.DecodeError)
 _TEXT, _NESTED, _TIGHT_LIST, _SPACED_LIST = range(4)
 _NAMES_A_PART = re.compile(
     r"(?:service|agent|workflow|tool|operation|provider|entity|environment)\.(?:name|version)$"
+    r"|^(?:deployment|langfuse)\.environment$"
     r"|(?:span[._]?(?:kind|type)|observation\.type|[._]model|model_name|(?:error|exception)\.type)$",
     re.IGNORECASE,
 )

@@ -81,6 +81,9 @@ class Shelf(Protocol):
         Of each trace it gives the `most` runs that were stored last, as many kept parts, and all others.
         """
 
+    def deletions(self, trace_ids: Collection[bytes]) -> Mapping[bytes, float]:
+        """When a conversation was last deleted from each of the traces that lost one."""
+
     def bodies(self, part_ids: Collection[int]) -> Mapping[int, bytes]: ...
 
     def open_traces(self) -> Mapping[bytes, float]:
