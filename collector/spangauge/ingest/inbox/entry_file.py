@@ -29,7 +29,7 @@ _RESERVE_BYTES, _RESERVE_SHARE = 64 * 2**20, 0.25
 _PROBE_BYTES = 2**20
 _SPARE_PAGES = 1024
 """Free pages kept for reuse (4 MiB). The rest go back to the file system."""
-_LOG_KEPT_S = 10.0
+_SHRINK_EVERY_S = 10.0
 _SETTINGS = """
     PRAGMA locking_mode = EXCLUSIVE;
     PRAGMA auto_vacuum = INCREMENTAL;
@@ -84,7 +84,7 @@ class EntryFile:
         self._lock = threading.Lock()
         self._db: sqlite3.Connection | None = None
         self._closed = False
-        self._log_emptied_at = 0.0
+        self._shrunk_at = 0.0
         self.damage: str | None = None
         """While this is set, only `rebuild` works."""
         try:
@@ -205,13 +205,14 @@ class EntryFile:
     def shrink(self, now: float) -> None:
         """Also empties the write-ahead log, where deleted requests are still readable."""
         with self._connection() as db:
+            # A busy inbox would only grow again.
+            if now - self._shrunk_at < _SHRINK_EVERY_S and db.execute("SELECT 1 FROM entries").fetchone():
+                return
             (free_pages,) = db.execute("PRAGMA freelist_count").fetchone()
             if free_pages > 2 * _SPARE_PAGES:
                 db.executescript(f"PRAGMA incremental_vacuum({free_pages - _SPARE_PAGES})")
-            elif now - self._log_emptied_at < _LOG_KEPT_S and db.execute("SELECT 1 FROM entries").fetchone():
-                return
             db.executescript("PRAGMA wal_checkpoint(TRUNCATE)")
-            self._log_emptied_at = now
+            self._shrunk_at = now
 
     def close(self) -> None:
         with self._lock:

@@ -10,6 +10,9 @@ from spangauge.ingest.inbox.entry_file import ROW_OVERHEAD_BYTES
 from spangauge.ingest.inbox.slices import slices_of
 from spangauge.traces.otlp.records import Signal
 
+_LONG_MATCHES = zstandard.ZstdCompressionParameters.from_level(1, min_match=7, write_checksum=True)
+"""A long run repeats whole messages, and looking only for long repeats is quicker."""
+
 
 class Waiting(NamedTuple):
     signal: Signal
@@ -24,7 +27,7 @@ class RowPacker(threading.local):
     """Each thread gets a compressor of its own."""
 
     def __init__(self) -> None:
-        self._compressor = zstandard.ZstdCompressor(level=1, write_checksum=True)
+        self._compressor = zstandard.ZstdCompressor(compression_params=_LONG_MATCHES)
 
     def rows_of(self, signal: Signal, payload: bytes, done: Future[None]) -> list[Waiting]:
         """Queue them together, so that they share a commit and a time."""
