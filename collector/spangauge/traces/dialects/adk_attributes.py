@@ -89,9 +89,8 @@ def _added_contents(now: str, before: str) -> list[dict[str, Any]] | None:
     return mappings(f"[{now[len(before) - 1 : -1]}")
 
 
-class _RequestPrompt(Prompt):
-    def __init__(self, request: Any) -> None:
-        self._raw = request
+class _RequestPrompt(Prompt, dict=True):
+    _raw: Any
 
     @cached_property
     def _request(self) -> dict[str, Any]:

@@ -168,8 +168,7 @@ def _read_agent_content(step: Step, attributes: Attributes) -> None:
 
 
 class _GenAiPrompt(Prompt):
-    def __init__(self, attributes: Attributes) -> None:
-        self._attributes = attributes
+    _attributes: Attributes
 
     def newest_first(self) -> Iterator[ModelMessage]:
         written = self._attributes.get(_INPUT)

@@ -62,8 +62,8 @@ def _has_content(body: dict[str, Any]) -> bool:
 
 
 class _EventPrompt(Prompt):
-    def __init__(self, messages: list[tuple[str, dict[str, Any]]], on_span: Prompt) -> None:
-        self._messages, self._on_span = messages, on_span
+    _messages: list[tuple[str, dict[str, Any]]]
+    _on_span: Prompt
 
     def instructions(self) -> str | None:
         return self._on_span.instructions()

@@ -34,8 +34,7 @@ def _whole(value: Any, role: str) -> Any:
 
 
 class _IndexedPrompt(Prompt):
-    def __init__(self, attributes: Attributes) -> None:
-        self._attributes = attributes
+    _attributes: Attributes
 
     def newest_first(self) -> Iterator[ModelMessage]:
         return map(_read_message, reversed(flattened(self._attributes, "gen_ai.prompt.")))

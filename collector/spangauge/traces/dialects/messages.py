@@ -110,14 +110,15 @@ def one_reply(turns: list[ModelMessage]) -> ModelMessage | None:
 class MessagePrompt(Prompt):
     """Each part may be JSON text or already parsed."""
 
-    def __init__(self, messages: Any, instructions: Any = None, tools: Any = None) -> None:
-        self._messages, self._instructions, self._tools = messages, instructions, tools
+    messages: Any
+    system: Any = None
+    definitions: Any = None
 
     def newest_first(self) -> Iterator[ModelMessage]:
-        return reversed(read_turns(self._messages))
+        return reversed(read_turns(self.messages))
 
     def instructions(self) -> str | None:
-        return read_message({"content": self._instructions}).text
+        return read_message({"content": self.system}).text
 
     def tools(self) -> list[ToolDeclaration] | None:
-        return declarations(mappings(self._tools))
+        return declarations(mappings(self.definitions))

@@ -125,9 +125,8 @@ def _starts_at_one(attributes: Attributes) -> bool:
     )
 
 
-class _OpenInferencePrompt(Prompt):
-    def __init__(self, attributes: Attributes) -> None:
-        self._attributes = attributes
+class _OpenInferencePrompt(Prompt, dict=True):
+    _attributes: Attributes
 
     @cached_property
     def _messages(self) -> list[Attributes]:

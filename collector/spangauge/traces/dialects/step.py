@@ -77,7 +77,7 @@ class ModelMessage(msgspec.Struct, gc=False):
             self.has_media = True
 
 
-class Prompt:
+class Prompt(msgspec.Struct, kw_only=True, eq=False):
     """What a model was sent. Every call repeats the whole conversation, so each part is read on demand."""
 
     _turns: list[ModelMessage] | None = None

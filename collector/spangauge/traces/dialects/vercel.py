@@ -60,7 +60,7 @@ def _read_model(step: Step) -> None:
         step.has_content = True
         listed = get("ai.prompt.tools")
         tools = [mapping(each) for each in listed] if type(listed) is list else [None]
-        step.prompt = MessagePrompt(get("ai.prompt.messages"), tools=None if None in tools else tools)
+        step.prompt = MessagePrompt(get("ai.prompt.messages"), definitions=None if None in tools else tools)
     said = [attributes[key] for key in ("ai.response.text", "ai.response.object") if key in attributes]
     calls = mappings(get("ai.response.toolCalls", []))
     if (said or calls) and calls is not None and None not in said:

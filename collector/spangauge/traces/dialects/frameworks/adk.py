@@ -148,8 +148,7 @@ def _amended(turn: ModelMessage) -> ModelMessage:
 
 
 class _AmendedPrompt(Prompt):
-    def __init__(self, prompt: Prompt) -> None:
-        self._prompt = prompt
+    _prompt: Prompt
 
     def newest_first(self) -> Iterator[ModelMessage]:
         return map(_amended, self._prompt.newest_first())

@@ -64,8 +64,7 @@ def _read_answer(reply: ModelMessage) -> None:
 
 
 class _TaskPrompt(Prompt):
-    def __init__(self, prompt: Prompt) -> None:
-        self._prompt = prompt
+    _prompt: Prompt
 
     def newest_first(self) -> Iterator[ModelMessage]:
         for turn in self._prompt.newest_first():

@@ -45,4 +45,4 @@ class Strands(Framework):
             step.output = None  # It has a newline added. The last model call has it as it was said.
             names = structured(get("gen_ai.agent.tools"))
             if type(names) is list and "gen_ai.tool.definitions" not in step.span.attributes:
-                step.prompt = MessagePrompt(None, tools=[{"name": name} for name in names])
+                step.prompt = MessagePrompt(None, definitions=[{"name": name} for name in names])
