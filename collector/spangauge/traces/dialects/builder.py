@@ -256,13 +256,15 @@ def _names_agent(steps: list[Placed]) -> bool:
 
 def _read_identity(run: Run, steps: list[Step]) -> None:
     """The agent that was invoked comes first, even if another one answered."""
+    agent = version = session_id = model = None
     for step in steps:
-        run.agent = run.agent or step.agent
-        run.version = run.version or step.version
-        run.session_id = run.session_id or step.session_id
+        agent = agent or step.agent
+        version = version or step.version
+        session_id = session_id or step.session_id
         if step.kind == "model":
             # The model that gave the answer. A call that failed was served by none.
-            run.model = step.served_model or step.requested_model or run.model
+            model = step.served_model or step.requested_model or model
+    run.agent, run.version, run.session_id, run.model = agent, version, session_id, model
 
 
 def _read_models(rebuilt: Rebuilt, models: list[Placed]) -> None:

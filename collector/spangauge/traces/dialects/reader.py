@@ -119,10 +119,12 @@ def _read_further(steps: list[Step], kind: Kind, framework: Framework | None) ->
             if step.agent is None and step.span.name != "invoke_agent":
                 step.agent = step.span.name.removeprefix("invoke_agent ") or None
     if framework:
-        calls_models, hint, amend = framework.calls_models, framework.content_hint, framework.amend
+        calls_models, hint = framework.calls_models, framework.content_hint
         for step in steps:
-            step.calls_models, step.content_hint = calls_models, hint or step.content_hint
-            amend(step)
+            step.calls_models = calls_models
+            if hint:
+                step.content_hint = hint
+            framework.amend(step)
     if kind == "model":
         for step in mixed:
             read_response(step)

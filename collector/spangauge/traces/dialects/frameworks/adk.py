@@ -11,7 +11,7 @@ import msgspec
 from spangauge.traces.dialects import gemini
 from spangauge.traces.dialects.base import Role
 from spangauge.traces.dialects.frameworks.base import Framework
-from spangauge.traces.dialects.step import Kind, ModelMessage, Prompt, Result, Step
+from spangauge.traces.dialects.step import Kind, ModelMessage, Prompt, Step
 from spangauge.traces.dialects.values import mapping, text
 from spangauge.traces.otlp.records import Span
 from spangauge_scorers.core.run import ToolDeclaration
@@ -99,20 +99,21 @@ def _passages(parts: list[str], ends: tuple[str, ...] = _SENTENCE_ENDS) -> list[
 def _amend_tool(step: Step) -> None:
     if step.call_id in _PLACEHOLDERS:
         step.call_id = None
-    step.ends_turn = step.tool in _TURN_ENDING_TOOLS
-    step.paused = step.tool in _ASKING_TOOLS
+    if step.tool in _TURN_ENDING_TOOLS:
+        step.ends_turn, step.paused = True, step.tool in _ASKING_TOOLS
     if step.result is None:
         return
     value = step.result.value
     if step.span.scope == _OPENINFERENCE_SCOPE and type(value) is dict and "response" in value:
         value = value["response"] if "name" in value else value
-    value = _unwrapped(value)
-    step.result = None if value in _PLACEHOLDERS else Result(value)
-    if value == _AWAITS_APPROVAL:
+    step.result.value = value = _unwrapped(value)
+    if value in _PLACEHOLDERS:
+        step.result = None
+    elif value == _AWAITS_APPROVAL:
         step.paused = step.ends_turn = True
     elif value == _DECLINED:
         step.declined = True
-    elif step.tool == _ANSWERING_TOOL and step.result:
+    elif step.tool == _ANSWERING_TOOL:
         # An agent with both tools and an output schema answers through this tool. ADK's evaluator counts
         # it as a call, so it stays one.
         step.output, step.outputs = json.dumps(value, ensure_ascii=False, default=str), value
