@@ -81,7 +81,7 @@ class WholeRuns:
         return [(trace_id, whole, None) for trace_id, whole in zip(ids, wholes, strict=True)]
 
     def _run_spans(self, given: list[Span]) -> RunSpans:
-        root, spans = given[-1], [self._reduced(span) if is_plain(span) else span for span in reversed(given)]
+        root, spans = given[-1], [self._reduced(span) if is_plain(span) else span for span in given]
         return RunSpans(run_id(root.trace_id, root.span_id), root, spans, [])
 
     def _reduced(self, span: Span) -> Span:
@@ -97,7 +97,9 @@ def _size_if_ordinary(spans: list[Span]) -> int:
         if span.size >= SHORTEST or limits.WAS_CUT in span.attributes:
             return 0
         size += span.size
-    if size < FOLD_FROM_BYTES and limits.allows(len(spans), size) and is_one_tree(spans[::-1]):
-        with suppress(Exception):  # the open trace reports it
-            return size if role_of(spans[-1]) is Role.ENTRY else 0
-    return 0
+    if not (size < FOLD_FROM_BYTES and limits.allows(len(spans), size) and is_one_tree(spans[::-1])):
+        return 0
+    try:
+        return size if role_of(spans[-1]) is Role.ENTRY else 0
+    except Exception:  # the open trace reports it
+        return 0

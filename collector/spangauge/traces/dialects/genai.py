@@ -58,8 +58,10 @@ _KINDS: dict[str, Kind] = {
 
 
 def kind_of(span: Span) -> Kind | None:
-    operation = span.attributes.get(_OPERATION)
-    return _KINDS.get(operation) if type(operation) is str else None
+    try:
+        return _KINDS.get(span.attributes.get(_OPERATION, ""))
+    except TypeError:  # The operation is a list or a map.
+        return None
 
 
 def kind_without_operation(span: Span) -> Kind | None:
