@@ -3,6 +3,7 @@
 import msgspec
 import pytest
 
+from spangauge.traces.dialects import Role, role_of
 from spangauge.traces.otlp.records import LogRecord
 from tests.traces.dialects.recorded import rebuilt, span
 
@@ -185,3 +186,10 @@ def test_a_plain_answer_cut_at_the_length_limit_is_unknown():
         return rebuilt([span(1, None, None, attributes)]).run.output
 
     assert (answer(1024), answer(1023)) == (None, "x" * 1023)
+
+
+@pytest.mark.parametrize("operation", [["chat"], {"name": "chat"}, 1])
+def test_an_operation_that_is_no_text_makes_no_step(operation):
+    odd = span(1, None, None)
+    odd.attributes["gen_ai.operation.name"] = operation
+    assert role_of(odd) is Role.OTHER
