@@ -6,7 +6,6 @@ entry for every run, and a search skips the blocks that lack one of its names.
 
 from collections.abc import Iterable, Sequence
 from functools import cache
-from operator import attrgetter
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -26,7 +25,6 @@ RUNS_PER_BLOCK = 256
 LAST_MOMENT = 6e11
 """Later than any run."""
 NAME_FACETS = ("service_name", "environment", "agent", "version", "status", "model")
-_NAME = attrgetter("name")
 
 
 class SearchRow(NamedTuple):
@@ -62,7 +60,7 @@ def entry_cells(closed: Iterable[tuple[Run, float]]) -> list[tuple[Any, ...]]:
             label_value(run.version),
             run.status,
             filed_at(run, closed_at),
-            tools_of(*map(_NAME, run.all_tool_calls())),
+            tools_of(*[call.name for call in run.all_tool_calls()]),
             searchable_text(run),
             model_of(run.model),
             attributes_of(run.instructions, *run.attributes.items()),

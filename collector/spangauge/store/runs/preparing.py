@@ -1,8 +1,6 @@
 """Works out all that a run's rows need before a transaction begins, since other writers wait for that."""
 
 from collections.abc import Mapping, Sequence
-from itertools import chain
-from operator import attrgetter
 
 import msgspec
 
@@ -15,7 +13,6 @@ from spangauge.store.runs.scores import Cells, Provenance, score_cells
 from spangauge_scorers import Feedback
 
 UNVERSIONED = Provenance()
-_NAME = attrgetter("name")
 
 
 class Score(msgspec.Struct, eq=False, gc=False):
@@ -59,18 +56,22 @@ def prepare(
 def _scores_of(records: Sequence[RunRecord], provenance: Mapping[str, Provenance]) -> list[list[Score]]:
     """Of two scores of a run under one name, the first counts."""
     known: dict[Cells, Score] = {}
-    by_id: dict[int, Score] = {}
-    every = [*chain.from_iterable(record.feedback for record in records)]
-    for id_, each in dict(zip(map(id, every), every, strict=True)).items():  # many runs share one
+    by_id: dict[int, Score] = {}  # many runs share one Feedback
+
+    def learn(each: Feedback) -> Score:
         key = each.name, each.outcome, each.metadata.get("score"), each.rationale, each.reason, each.kind
         if (score := known.get(key)) is None:
             score = known[key] = _score(each, provenance.get(each.name, UNVERSIONED))
-        by_id[id_] = score
-    return [_first_of_each([*map(by_id.__getitem__, map(id, record.feedback))]) for record in records]
+        by_id[id(each)] = score
+        return score
+
+    return [
+        _first_of_each([by_id.get(id(each)) or learn(each) for each in record.feedback]) for record in records
+    ]
 
 
 def _first_of_each(scores: list[Score]) -> list[Score]:
-    if len({*map(_NAME, scores)}) == len(scores):
+    if len({score.name for score in scores}) == len(scores):
         return scores
     return [*{score.name: score for score in reversed(scores)}.values()]
 
