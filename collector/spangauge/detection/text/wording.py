@@ -4,8 +4,7 @@ import math
 import re
 import struct
 from collections.abc import Iterable
-from itertools import pairwise, repeat
-from operator import mod
+from itertools import pairwise
 from zlib import crc32
 
 import msgspec
@@ -23,9 +22,10 @@ MOST_AGENTS = 2000
 _SYLLABIC = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
 _TOKENS = re.compile(rf"[^\W\d{_SYLLABIC}]+|\d+|\S|\n").findall
 _DIGITS = re.compile(r"\d+")
-_ASCII_TOKENS = re.compile(rb"[A-Za-z_]+|[^ \t\r\f\v]").findall
-_DIGITS_AS_ZERO, _ZEROS = bytes.maketrans(b"123456789", b"0" * 9), re.compile(b"00+")
-_WORDS = re.compile(rf"[^\W{_SYLLABIC}]+|[{_SYLLABIC}]").findall
+_ASCII_TOKENS = re.compile(rb"[A-Za-z_]+|[^0 \t\r\f\v]|(?<!0)0").findall  # one 0 stands for a whole number
+_DIGITS_AS_ZERO = bytes.maketrans(b"123456789", b"0" * 9)
+_IN_WORD = rf"[^\W{_SYLLABIC}]"
+_STEMS = re.compile(rf"(?<!{_IN_WORD}){_IN_WORD}{{1,{STEM}}}|[{_SYLLABIC}]").findall
 
 
 class Wording(msgspec.Struct, array_like=True, gc=False):
@@ -46,8 +46,8 @@ class Wording(msgspec.Struct, array_like=True, gc=False):
         """None without an answer."""
         if not (answer := answer.strip()):
             return None
-        words = _WORDS(request[:QUESTION_CHARACTERS].casefold())
-        question = _hashed(_encoded([word[:STEM] for word in words]), QUESTION_BITS) if words else b""
+        stems = _STEMS(request[:QUESTION_CHARACTERS].casefold())
+        question = _hashed(_encoded(stems), QUESTION_BITS) if stems else b""
         pairs = (_pairs(answer), _pairs(request)) if with_pairs else ()
         return cls(crc32(answer.encode(errors="replace")), question, *pairs)
 
@@ -93,7 +93,7 @@ def _pairs(text: str) -> bytes:
     if not (text := text.strip()):
         return b""
     if text.isascii():  # the same tokens, in a third of the time
-        tokens = _ASCII_TOKENS(_ZEROS.sub(b"0", text.encode().translate(_DIGITS_AS_ZERO)))
+        tokens = _ASCII_TOKENS(text.encode().translate(_DIGITS_AS_ZERO))
     else:
         tokens = _encoded(_TOKENS(_DIGITS.sub("0", text)))
     return _hashed(map(b" ".join, pairwise([b"", *tokens, b""])), PAIR_BITS)
@@ -105,4 +105,4 @@ def _encoded(tokens: list[str]) -> list[bytes]:
 
 
 def _hashed(items: Iterable[bytes], bits: int) -> bytes:
-    return as_bytes(set(map(mod, map(crc32, items), repeat(bits))))
+    return as_bytes({crc32(item) % bits for item in items})
