@@ -38,14 +38,15 @@ class ToolLoop(DeclaredScorer):
     def assess(self, run: Run) -> Feedback:
         if not run.tool_calls_known:
             return self.without_calls()
+        calls = list(run.all_tool_calls())
         # A loop is a common reason for a run never to end, so what is visible of such a run still counts.
-        if not run.partial:
-            for calls in _per_agent(run):
-                for cycle, times in self._loops(calls) if len(calls) >= self.repeats else ():
+        if len(calls) >= self.repeats and not run.partial:
+            for of_one_agent in run.tool_calls, *[call.children for call in calls if call.children]:
+                for cycle, times in self._loops(of_one_agent):
                     return self._failure(cycle, times)
         if skip := self.without_all_spans(run):
             return skip
-        for call in run.all_tool_calls():
+        for call in calls:
             if call.args is None or not _has_outcome(call):
                 what = "arguments of {} were" if call.args is None else "result of {} was"
                 return self.skipped(Skip.NOT_CAPTURED, f"The {what.format(call.name)} not captured.")
@@ -80,10 +81,6 @@ class ToolLoop(DeclaredScorer):
         else:
             rationale = f"The cycle {shown} ran {times} times with the same results."
         return self.scored(0.0, rationale, "loop: " + ", ".join(sorted({call.name for call in cycle})))
-
-
-def _per_agent(run: Run) -> list[Sequence[ToolCall]]:
-    return [run.tool_calls, *[call.children for call in run.all_tool_calls() if call.children]]
 
 
 def _has_outcome(call: ToolCall) -> bool:
