@@ -8,6 +8,7 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from spangauge.detection.behaviour.clock import FUTURE_S
+from spangauge.store.cleanup.leftovers import forget_leftovers
 from spangauge.store.conversations.changes import forget_runs
 from spangauge.store.db.database import Database
 from spangauge.store.db.schema import (
@@ -19,10 +20,8 @@ from spangauge.store.db.schema import (
     kept_runs,
     monitor_state,
     omissions,
-    outcome_streams,
     outcomes,
     replaced_runs,
-    run_blocks,
     run_entries,
     runs,
     scores,
@@ -30,10 +29,9 @@ from spangauge.store.db.schema import (
 )
 from spangauge.store.db.turns import take_turn
 from spangauge.store.runs.bodies import content_hint_of, delete_runs
-from spangauge.store.runs.catalogue import RUNS_PER_BLOCK
 from spangauge.store.runs.open_traces import delete_kept_parts, expire_parts, kept_bytes, shed_parts
 from spangauge.store.runs.pieces import sweep_pieces
-from spangauge.store.runs.rollups import Rollups, forget_totals_before
+from spangauge.store.runs.rollups import Rollups
 from spangauge.store.runs.text_index import purge_index, unindex_through
 from spangauge.traces.assemble.shelf import KEPT_FOR_S
 
@@ -111,7 +109,7 @@ class Retention:
         if self._needs_purge and not self.is_behind:
             self._purge_if_due(now)
         if any(deleted.values()):
-            self._forget_totals()
+            forget_leftovers(self._database)
             self._database.give_back_space()
         return deleted
 
@@ -175,15 +173,6 @@ class Retention:
             connection.execute(inquiry_samples.delete().where(theirs))
             connection.execute(inquiries.delete().where(ended))
             connection.execute(monitor_state.delete().where(monitor_state.c.parked_at < moment))
-
-    def _forget_totals(self) -> None:
-        """Deletes the totals, block marks and outcome streams whose runs have all gone."""
-        with self._database.writing() as connection:
-            first = connection.scalar(sa.select(sa.func.min(runs.c.seq))) or 2**62
-            connection.execute(run_blocks.delete().where(run_blocks.c.block < first // RUNS_PER_BLOCK))
-            forget_totals_before(connection, first)
-            is_in_use = sa.exists().where(outcomes.c.stream_id == outcome_streams.c.id)
-            connection.execute(outcome_streams.delete().where(~is_in_use))
 
     def _provisional_excess(self, now: float) -> int:
         if abs(now - self._weighed_at) >= WEIGHING_PAUSE_S:

@@ -1,0 +1,95 @@
+"""What retention deletes after the runs: their totals and block marks."""
+
+from contextlib import contextmanager
+
+import pytest
+import sqlalchemy as sa
+
+from spangauge.store.cleanup import Retention
+from spangauge.store.cleanup.leftovers import forget_leftovers
+from spangauge.store.db.schema import run_blocks, run_totals, runs, score_totals, score_trends
+from spangauge.store.runs import RunFilter, RunReader, RunWriter
+from spangauge.store.runs.catalogue import RUNS_PER_BLOCK
+from tests.support.records import record, verdict
+
+TOTALS = (run_totals, score_totals, score_trends)
+NAMES = {table.name for table in (*TOTALS, run_blocks)}
+
+
+def values(database, column):
+    return sorted({value for (value,) in database.rows(sa.select(column))})
+
+
+def execute(database, statement):
+    with database.writing() as connection:
+        connection.execute(statement)
+
+
+def test_only_what_belongs_to_expired_runs_goes(database):
+    def made(n):
+        return record(n, verdict(True), at=n * 3600, agent=f"agent {n % 3}")
+
+    RunWriter(database).commit([made(n) for n in range(1, RUNS_PER_BLOCK + 4)])
+    now = (RUNS_PER_BLOCK + 1) * 3600
+    Retention(database, 1, 2**40).sweep(now, now)
+    for time in (run_totals.c.hour, score_totals.c.hour, score_trends.c.start):
+        assert values(database, time) == [now, now + 3600, now + 7200]
+    assert values(database, run_blocks.c.block) == [1]
+
+
+def test_a_total_keeps_every_lane_while_one_has_a_run(database):
+    writer = RunWriter(database)
+    writer.commit([record(1, verdict(True), at=1)])
+    for table in TOTALS:
+        execute(database, table.update().values(lane=7))
+    writer.commit([record(2, verdict(True), at=50)])
+    assert Retention(database, 1, 2**40).sweep(10, 10)["age"] == 1
+    for table in TOTALS:
+        assert values(database, table.c.lane) == [0, 7]
+
+
+@pytest.mark.parametrize("table", [run_blocks, *TOTALS], ids=lambda table: table.name)
+def test_a_run_that_comes_between_the_search_and_the_lock_keeps_its_rows(database, monkeypatch, table):
+    RunWriter(database).commit([record(1, verdict(True))])
+    execute(database, runs.delete())
+    rows = database.rows
+
+    def search(query):
+        found = rows(query)
+        if table in query.get_final_froms():
+            monkeypatch.undo()
+            RunWriter(database).commit([record(2, verdict(True))])
+        return found
+
+    monkeypatch.setattr(database, "rows", search)
+    forget_leftovers(database)
+    assert all(database.rows(each.select()) for each in TOTALS)
+    assert len(RunReader(database).find(RunFilter(agent="helper", outcome="pass"), 9)) == 1
+
+
+def test_no_table_of_totals_or_marks_is_scanned_under_the_lock(database, monkeypatch):
+    RunWriter(database).commit([record(n, verdict(True), at=n * 3600) for n in (1, 2)])
+    is_postgres, writing, plans = database.is_shared, database.writing, []
+
+    def explain(connection, cursor, statement, parameters, context, is_many):
+        if statement.startswith("DELETE") and statement.split()[2] in NAMES:
+            if is_postgres:
+                cursor.execute("SET LOCAL enable_seqscan = off")  # the tables are tiny
+            prefix = "EXPLAIN " if is_postgres else "EXPLAIN QUERY PLAN "
+            found = cursor.execute(prefix + statement, parameters[0] if is_many else parameters)
+            plans.append((statement.split()[2], "\n".join(row[-1] for row in found.fetchall())))
+
+    @contextmanager
+    def explaining():
+        with writing() as connection:
+            sa.event.listen(connection, "before_cursor_execute", explain)
+            yield connection
+
+    monkeypatch.setattr(database, "writing", explaining)
+    Retention(database, 1, 2**40).sweep(9000, 9000)
+    assert {name for name, _ in plans} == NAMES
+    for name, plan in plans:
+        first = "facet" if name == "run_blocks" else "service_name"
+        wanted = f"Index Cond: (({first} = " if is_postgres else f"SEARCH {name} USING PRIMARY KEY ({first}=?"
+        assert wanted in plan
+        assert "Seq Scan" not in plan and "SCAN " not in plan
