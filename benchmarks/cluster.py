@@ -7,10 +7,8 @@ import argparse
 import math
 import os
 import signal
-import statistics
 import time
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import psycopg
@@ -21,9 +19,8 @@ from benchmarks.service.runs import references
 from benchmarks.service.senders import http_sender, paced
 from benchmarks.service.subject import MONITORED, checks_with_work, scratch_folder
 from benchmarks.service.usage import cpu_seconds, megabytes
-from spangauge.store import open_database
 from spangauge.store.cleanup import Retention
-from spangauge.store.db.postgres import WRITE_LOCK
+from spangauge.store.db.postgres import PostgresDatabase
 from tests.support.cluster import Cluster
 from tests.support.kafka import run_kafka
 from tests.support.postgres import run_postgres
@@ -32,16 +29,25 @@ from tests.support.service import wait_until
 ROLES = ("receiver", "worker", "monitor")
 SPANS_PER_PARTITION = 1000
 """A second. A partition's runs share transactions, so its rate decides their size."""
-IDLE_S, WARM_UP_S, LOCK_SAMPLE_PAUSE_S = 10, 10, 0.01
+IDLE_S, WARM_UP_S = 10, 10
 DAY_S = 86_400
 DAILY_SPANS = {"10 million": 1e7, "100 million": 1e8, "1 billion": 1e9}
 PEAK = 2
 """The busiest hour against the day's mean."""
 BUSIEST_SHARE = 0.7
 """Of the one core that a process can use."""
-IS_LOCKED = f"""SELECT count(*) FROM pg_locks
-    WHERE locktype = 'advisory' AND mode = 'ExclusiveLock'
-    AND (classid::bigint << 32 | objid::bigint) = {WRITE_LOCK}"""
+
+
+class TimedDatabase(PostgresDatabase):
+    held_s = 0.0
+    """How long it has held the write lock alone, commits included."""
+
+    @contextmanager
+    def writing(self):
+        with super().writing() as connection:
+            began = time.perf_counter()
+            yield connection
+        self.held_s += time.perf_counter() - began
 
 
 class Bench:
@@ -76,14 +82,9 @@ class Bench:
 
     def lock_seconds_per_span(self, url):
         """Deletes every run. In a full store, retention deletes as many as arrive, and shuts workers out."""
-        with closing(open_database(url)) as database, ThreadPoolExecutor(1) as pool:
-            samples, began = [], time.perf_counter()
-            deleting = pool.submit(expire_all, database)
-            while not deleting.done():
-                samples.append(min(1, self._value(IS_LOCKED)))
-                time.sleep(LOCK_SAMPLE_PAUSE_S)
-            held_s = statistics.fmean(samples) * (time.perf_counter() - began)
-        return held_s / (deleting.result() * self._load.spans_per_run)
+        with closing(TimedDatabase(url)) as database:
+            runs = expire_all(database)
+        return database.held_s / (runs * self._load.spans_per_run)
 
     def require_full_scoring(self):
         for name in checks_with_work():
