@@ -179,14 +179,6 @@ def forget_empty_totals(connection: sa.Connection) -> None:
         connection.execute(table.delete().where(sa.tuple_(*table.c[_key(table)]).in_(empty)))
 
 
-def forget_totals_before(connection: sa.Connection, seq: int) -> None:
-    """Deletes the totals to which no run from `seq` on has added. Call it only in `Database.writing`."""
-    for table in _TOTALS:
-        other = table.alias()
-        is_in_use = sa.exists().where(_is_same_total(table, table, other), other.c.last_seq >= seq)
-        connection.execute(table.delete().where(table.c.last_seq < seq, ~is_in_use))
-
-
 def is_of_agent(table: sa.Table, key: AgentKey | None) -> sa.ColumnElement[bool]:
     """For totals and entries. None stands for every agent."""
     labels = key._asdict() if key else {}
