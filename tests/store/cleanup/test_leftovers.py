@@ -7,6 +7,7 @@ import sqlalchemy as sa
 
 from spangauge.store.cleanup import Retention
 from spangauge.store.cleanup.leftovers import forget_leftovers
+from spangauge.store.cleanup.retention import LEFTOVERS_PAUSE_S
 from spangauge.store.db.schema import run_blocks, run_totals, runs, score_totals, score_trends
 from spangauge.store.runs import RunFilter, RunReader, RunWriter
 from spangauge.store.runs.catalogue import RUNS_PER_BLOCK
@@ -35,6 +36,16 @@ def test_only_what_belongs_to_expired_runs_goes(database):
     for time in (run_totals.c.hour, score_totals.c.hour, score_trends.c.start):
         assert values(database, time) == [now, now + 3600, now + 7200]
     assert values(database, run_blocks.c.block) == [1]
+
+
+def test_a_full_store_is_not_searched_for_leftovers_at_every_sweep(database):
+    RunWriter(database).commit([record(n, verdict(True), at=n * 60) for n in (1, 2)])
+    retention = Retention(database, 1, 2**40)
+    minutes_left = []
+    for now in (90, 150, 90 + LEFTOVERS_PAUSE_S):
+        retention.sweep(now, now)
+        minutes_left.append([row.start for row in database.rows(score_trends.select().filter_by(width=60))])
+    assert minutes_left == [[120], [120], []]
 
 
 def test_a_total_keeps_every_lane_while_one_has_a_run(database):

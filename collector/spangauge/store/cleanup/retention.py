@@ -2,6 +2,7 @@
 
 import logging
 import math
+from collections.abc import Callable
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -46,6 +47,8 @@ LONGEST_PAUSE_S = 60.0
 """More time than this between two sweeps was not seen to pass."""
 PURGE_PAUSE_S = 3600.0
 """Purging rewrites the whole text index, so it waits this long after the last time."""
+LEFTOVERS_PAUSE_S = 600.0
+"""Finding the totals of deleted runs means reading all totals."""
 PROVISIONAL_SHARE = 0.25
 """A busy store is always full, so the spans of provisional runs may keep this much of it."""
 WEIGHING_PAUSE_S = 60.0
@@ -58,6 +61,21 @@ class _Closed(NamedTuple):
     closed_at: float
 
 
+class _Chore:
+    """Work that deleted runs leave behind, and that is too slow for every sweep."""
+
+    def __init__(self, work: Callable[[Database], None], pause_s: float) -> None:
+        self._work = work
+        self._pause_s = pause_s
+        self._done_at = -math.inf
+        self.is_wanted = False
+
+    def do_if_due(self, database: Database, now: float) -> None:
+        if self.is_wanted and abs(now - self._done_at) >= self._pause_s:
+            self._work(database)
+            self._done_at, self.is_wanted = now, False
+
+
 class Retention:
     def __init__(self, database: Database, max_age_s: float, max_bytes: int, patience_s: float = 0.0) -> None:
         """Overdue runs stay until sweeps have found them so for `patience_s`."""
@@ -67,8 +85,7 @@ class Retention:
         self._patience_s = patience_s
         self._waited_s: float | None = None
         self._swept_at: float | None = None
-        self._purged_at: float | None = None
-        self._needs_purge = False
+        self._chores = _Chore(purge_index, PURGE_PAUSE_S), _Chore(forget_leftovers, LEFTOVERS_PAUSE_S)
         self._weighed_at = -math.inf
         self._over_share = 0
         self.is_behind = False
@@ -105,18 +122,13 @@ class Retention:
             self.is_behind = True
         if is_age_known and any(deleted.values()):  # a store that is held by its size has no run that old
             self._forget_monitoring_before(now - self._max_age_s)
-        self._needs_purge |= any(deleted.values())
-        if self._needs_purge and not self.is_behind:
-            self._purge_if_due(now)
+        for chore in self._chores:
+            chore.is_wanted |= any(deleted.values())
+            if not self.is_behind:
+                chore.do_if_due(self._database, now)
         if any(deleted.values()):
-            forget_leftovers(self._database)
             self._database.give_back_space()
         return deleted
-
-    def _purge_if_due(self, now: float) -> None:
-        if self._purged_at is None or abs(now - self._purged_at) >= PURGE_PAUSE_S:
-            purge_index(self._database)
-            self._purged_at, self._needs_purge = now, False
 
     def _believes(self, aged_before: float, now: float) -> bool:
         """A wrong clock looks like a long downtime, except that it tends to be put right."""
