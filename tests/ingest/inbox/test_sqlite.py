@@ -147,6 +147,19 @@ def test_released_space_goes_back_to_the_disk(opened, tmp_path):
         assert sum(file.stat().st_size for file in tmp_path.iterdir()) < 6 * 2**20
 
 
+def test_a_busy_inbox_gives_back_space_and_empties_its_log_every_ten_seconds(opened, clock, tmp_path):
+    with opened() as inbox:
+        put(inbox, b"first", b"Imelda", *[MEGABYTE] * 20, b"late", b"kept")
+        inbox.release(2)
+        inbox.release(23)
+        assert sum(file.stat().st_size for file in tmp_path.iterdir()) > 20 * 2**20
+        clock.now += 11
+        inbox.release(24)
+        assert sum(file.stat().st_size for file in tmp_path.iterdir()) < 6 * 2**20
+        assert not any(b"Imelda" in file.read_bytes() for file in tmp_path.iterdir())
+        assert [entry.payload for entry in inbox.read(0).entries] == [b"kept"]
+
+
 def test_a_full_disk_is_retryable_and_passes(opened):
     with opened() as inbox:
         put(inbox, b"released", b"kept")
