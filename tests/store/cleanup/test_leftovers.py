@@ -48,6 +48,23 @@ def test_a_full_store_is_not_searched_for_leftovers_at_every_sweep(database):
     assert minutes_left == [[120], [120], []]
 
 
+def test_a_restart_does_not_forget_the_leftovers(database):
+    RunWriter(database).commit([record(1, verdict(True))])
+    execute(database, runs.delete())
+    Retention(database, 1, 2**40).sweep(90, 90)
+    assert not any(database.rows(table.select()) for table in (*TOTALS, run_blocks))
+
+
+def test_leftovers_do_not_pile_up_while_a_store_is_cut_down_to_its_size(database, monkeypatch):
+    monkeypatch.setattr("spangauge.store.cleanup.retention.STEPS_PER_SWEEP", 1)
+    monkeypatch.setattr("spangauge.store.cleanup.retention.RUNS_PER_STEP", 1)
+    RunWriter(database).commit([record(n, verdict(True), at=n * 3600) for n in (1, 2, 3)])
+    retention = Retention(database, 1e9, 1)
+    for hours_left in ([7200, 10_800], [10_800]):
+        retention.sweep(20_000, 20_000)
+        assert (retention.is_behind, values(database, run_totals.c.hour)) == (True, hours_left)
+
+
 def test_a_total_keeps_every_lane_while_one_has_a_run(database):
     writer = RunWriter(database)
     writer.commit([record(1, verdict(True), at=1)])

@@ -64,11 +64,11 @@ class _Closed(NamedTuple):
 class _Chore:
     """Work that deleted runs leave behind, and that is too slow for every sweep."""
 
-    def __init__(self, work: Callable[[Database], None], pause_s: float) -> None:
+    def __init__(self, work: Callable[[Database], None], pause_s: float, is_wanted: bool = False) -> None:
         self._work = work
         self._pause_s = pause_s
         self._done_at = -math.inf
-        self.is_wanted = False
+        self.is_wanted = is_wanted
 
     def do_if_due(self, database: Database, now: float) -> None:
         if self.is_wanted and abs(now - self._done_at) >= self._pause_s:
@@ -85,7 +85,10 @@ class Retention:
         self._patience_s = patience_s
         self._waited_s: float | None = None
         self._swept_at: float | None = None
-        self._chores = _Chore(purge_index, PURGE_PAUSE_S), _Chore(forget_leftovers, LEFTOVERS_PAUSE_S)
+        self._chores = (
+            _Chore(purge_index, PURGE_PAUSE_S),
+            _Chore(forget_leftovers, LEFTOVERS_PAUSE_S, is_wanted=True),  # a restart may have left some
+        )
         self._weighed_at = -math.inf
         self._over_share = 0
         self.is_behind = False
@@ -122,6 +125,8 @@ class Retention:
             self.is_behind = True
         if is_age_known and any(deleted.values()):  # a store that is held by its size has no run that old
             self._forget_monitoring_before(now - self._max_age_s)
+        if self.is_behind and deleted["size"]:  # or the totals of deleted runs would push out more runs
+            forget_leftovers(self._database)
         for chore in self._chores:
             chore.is_wanted |= any(deleted.values())
             if not self.is_behind:
