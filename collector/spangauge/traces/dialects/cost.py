@@ -25,9 +25,12 @@ def stated_cost(attributes: Attributes) -> float | None:
 
 
 def priced_cost(model: Step, usage: Usage, prices: PriceList) -> float | None:
-    """Needs both token counts. Each call is priced alone, since a long prompt may pay a higher rate."""
+    """Each call is priced alone, since a long prompt may pay a higher rate."""
+    if usage.input_tokens is None or usage.output_tokens is None:
+        return None
+    attributes, provider = model.span.attributes, None
     for key in _PROVIDERS:
-        if (provider := model.span.attributes.get(key)) is not None:
+        if (provider := attributes.get(key)) is not None:
             break
     names = model.served_model, model.requested_model
     return prices.cost(names, usage, model.span.start_ns / 1e9, provider if type(provider) is str else "")

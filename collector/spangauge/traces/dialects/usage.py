@@ -16,18 +16,17 @@ def sum_usage(run: Run, root: Span | None, models: list[Placed], prices: PriceLi
     for placed in models:
         model = placed.step
         name = model.served_model or model.requested_model or UNKNOWN_MODEL
-        usage, cost = _usage_of(model), model.stated_cost
-        if cost:
+        usage = _usage_of(model)
+        has_tokens = model.input_tokens is not None or model.output_tokens is not None
+        if model.stated_cost:
             any_stated = True
-        if model.input_tokens is not None and model.output_tokens is not None:
-            has_tokens, cost = True, cost or priced_cost(model, usage, prices)
-        else:
-            has_tokens = model.input_tokens is not None or model.output_tokens is not None
-            run.usage_partial = run.usage_partial or not model.span.failed
-        if cost is not None:
+        # A call that failed has no tokens to report.
+        if (cost := model.stated_cost or priced_cost(model, usage, prices)) is not None:
             costs[name] = costs.get(name, 0.0) + cost
-        elif has_tokens or not model.span.failed:  # A call that failed has no tokens to report.
+        elif has_tokens or not model.span.failed:
             all_priced = False
+        if model.input_tokens is None or model.output_tokens is None:
+            run.usage_partial = run.usage_partial or not model.span.failed
         if has_tokens and (total := by_model.setdefault(name, usage)) is not usage:
             _add(total, usage)
     for usage in by_model.values():
