@@ -181,6 +181,22 @@ def test_a_run_that_lost_its_saved_steps_to_a_deletion_is_not_scored(database, b
     assert run_of(database, LATER).limit == LIMIT
 
 
+@pytest.mark.parametrize("began", [30, 100])
+@pytest.mark.parametrize("restarts", [False, True])
+def test_a_run_whose_steps_a_deletion_kept_from_being_saved_is_not_scored(database, began, restarts):
+    traffic = Traffic(database)
+    theirs, beside = (in_session(named(root, OUTER, began), f"s{root}") for root in (LATER, LATER + 20))
+    traffic.reader.at(0, in_session(named(TURN, OUTER, 0)[:2], "s1"))
+    traffic.delete(20)
+    traffic.reader.at(began + 5, theirs[:2] + beside[:2])
+    traffic.reader.at(began + 15)
+    if restarts:
+        traffic.reader = Reader(database)
+    traffic.send(began + 20, theirs[2:], f"s{LATER}")
+    run = run_of(database, LATER)
+    assert (run.limit, len(run.tool_calls)) == ((LIMIT, 0) if restarts else (None, 1))
+
+
 @pytest.mark.parametrize("state", DELETED_AT)
 def test_a_run_that_begins_after_a_deletion_is_scored(database, state):
     traffic, at = delete_turn(database, state, restarts=True)

@@ -71,7 +71,7 @@ class Bench:
         self.recalled += len(closings)
         return closings, parts
 
-    def deletions(self, trace_ids):
+    def lost_until(self, trace_ids):
         return {}
 
     def bodies(self, part_ids):

@@ -109,7 +109,7 @@ class Deletion:
                 connection.execute(about if scope.service_name is None else about.where(is_in_scope))
             traces = {*trace_ids, *(run.trace_id for run in deleted), *rewritten}
             conversations = {*session_ids, *(run.session_id for run in deleted if run.session_id)}
-            delete_buried_parts(connection, traces, conversations)
+            delete_buried_parts(connection, traces, conversations, now)
         marks = {*map(bytes.fromhex, traces), *(mark for each in conversations for mark in _marks(each))}
         asked = frozenset([*trace_ids, *session_ids])
         overwritten = self._overwrite(asked, marks)
@@ -133,7 +133,8 @@ class Deletion:
                 return
             rewritten = self._erase(connection, left, [], now)
             traces = {*rewritten, *(run.trace_id for run in left.values())}
-            delete_buried_parts(connection, traces, {e.session_id for e in left.values() if e.session_id})
+            conversations = {run.session_id for run in left.values() if run.session_id}
+            delete_buried_parts(connection, traces, conversations, now)
         purge_index(self._database)
         self._database.drop_old_copies()
 

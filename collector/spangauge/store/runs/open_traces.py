@@ -13,9 +13,8 @@ from spangauge.store.db.database import Database, chunks
 from spangauge.store.db.inserting import insert_rows
 from spangauge.store.db.schema import runs, trace_parts
 from spangauge.store.runs.buried import buried_parts
-from spangauge.store.runs.companions import open_key, trace_key
 from spangauge.store.runs.learned import Learned, forget_oldest
-from spangauge.store.runs.tombstones import ConversationScope, deletion_times, has_tombstones
+from spangauge.store.runs.tombstones import ConversationScope, bury, deletion_times, digest_of, has_tombstones
 from spangauge.traces.assemble import Closing, decode_closing
 from spangauge.traces.assemble.shelf import Part, decode_kept
 from spangauge_scorers import Run
@@ -88,13 +87,12 @@ class OpenTraces(Learned):
         ]
         return list(map(decode_closing, closings)), parts
 
-    def deletions(self, trace_ids: Collection[bytes]) -> dict[bytes, float]:
+    def lost_until(self, trace_ids: Collection[bytes]) -> dict[bytes, float]:
         with self._database.reading() as connection:
             if not has_tombstones(connection):
                 return {}
-            by_key = {key(each.hex()): each for each in trace_ids for key in (open_key, trace_key)}
-            times = deletion_times(connection, by_key)
-        return {by_key[key]: times[key] for key in sorted(times, key=times.__getitem__)}
+            by_key = {_loss_key(each): each for each in trace_ids}
+            return {by_key[key]: at for key, at in deletion_times(connection, by_key).items()}
 
     def is_provisional(self, run: Run) -> bool:
         """Whether the run's spans are still kept, so that late ones can replace it."""
@@ -128,6 +126,7 @@ class OpenTraces(Learned):
             buried = buried_parts(connection, parts) if has_tombstones(connection) else set()
             rows = [self._row(part) for part in parts if part.id not in buried]
             insert_rows(connection, trace_parts, _COLUMNS, rows)
+            _note_losses(connection, [part for part in parts if part.id in buried])
             for part_id, body in sorted(rewritten.items()):
                 connection.execute(trace_parts.update().filter_by(id=part_id).values(body=body))
 
@@ -143,8 +142,22 @@ class OpenTraces(Learned):
         return part.id, part.trace_id.hex(), self._inbox, due_at, kept, *owner, part.started_at, part.body
 
 
+def _loss_key(trace_id: bytes) -> str:
+    return digest_of("lost", trace_id.hex())
+
+
+def _note_losses(connection: sa.Connection, dropped: list[Part]) -> None:
+    """A part may also have held steps of other runs, which must not fail for lack of them."""
+    until = deletion_times(connection, [_loss_key(part.trace_id) for part in dropped])
+    for part in dropped:
+        key = _loss_key(part.trace_id)
+        until[key] = max(until.get(key, 0.0), part.ended_at)
+    for key, at in sorted(until.items()):
+        bury(connection, [key], at)
+
+
 def delete_buried_parts(
-    connection: sa.Connection, trace_ids: Collection[str], session_ids: Collection[str]
+    connection: sa.Connection, trace_ids: Collection[str], session_ids: Collection[str], now: float
 ) -> None:
     """Call it once the tombstones are written. `session_ids` are the conversations that lose any turn."""
     column = trace_parts.c
@@ -165,6 +178,7 @@ def delete_buried_parts(
             row.environment,
             row.session_id,
             row.started_at,
+            ended_at=now,
         )
         for row in rows.values()
     ]
@@ -179,7 +193,9 @@ def delete_buried_parts(
             or (part.trace_id.hex() in trace_ids and part.kept.run_id not in spared)
         )
     }
-    for chunk in chunks(sorted(buried_parts(connection, parts) | final)):
+    dropped = buried_parts(connection, parts) | final
+    _note_losses(connection, [part for part in parts if part.id in dropped])
+    for chunk in chunks(sorted(dropped)):
         connection.execute(trace_parts.delete().where(column.id.in_(chunk)))
 
 

@@ -24,10 +24,10 @@ _END = attrgetter("end_ns")
 def recall(shelf: Shelf, trace_ids: Collection[bytes], result: Assembled) -> dict[bytes, OpenTrace]:
     """Those of the traces of which the store holds anything. Their spans are loaded only when needed."""
     closings, parts = shelf.recall(trace_ids, LATEST_RUNS)
-    deleted_at = shelf.deletions(trace_ids)
-    known = {each.trace_id for each in closings} | {each.trace_id for each in parts} | deleted_at.keys()
+    lost_until = shelf.lost_until(trace_ids)
+    known = {each.trace_id for each in closings} | {each.trace_id for each in parts} | lost_until.keys()
     traces = {trace_id: OpenTrace(trace_id) for trace_id in known}
-    for trace_id, at in deleted_at.items():  # it may have taken saved steps of the trace's other runs
+    for trace_id, at in lost_until.items():
         traces[trace_id].cut_until_ns = int(at * 1e9)
     found: dict[bytes, tuple[list[Closing], list[Part]]] = defaultdict(lambda: ([], []))
     for closing in closings:

@@ -167,8 +167,9 @@ class Saver:
         service, environment, session_id = owner_of(held.span for held in spans)
         session_id = self.as_stored(session_id)
         started_at = min((held.span.start_ns for held in spans), default=0) / 1e9
-        part_id = secrets.randbits(63)
-        return Part(part_id, trace.id, due_at, kept, service, environment, session_id, started_at, body)
+        ended_at = max((held.span.end_ns for held in spans), default=0) / 1e9
+        owner = service, environment, session_id
+        return Part(secrets.randbits(63), trace.id, due_at, kept, *owner, started_at, body, ended_at)
 
     def _bodies(self, part_ids: list[int], result: Assembled) -> dict[int, bytes]:
         unstored = {each: result.parts[each].body for each in part_ids if each in result.parts}

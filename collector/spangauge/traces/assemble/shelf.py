@@ -70,6 +70,8 @@ class Part(NamedTuple):
     session_id: str | None = None
     started_at: float = 0.0
     body: bytes = b""
+    ended_at: float = 0.0
+    """None of its spans ended later. It is not stored."""
 
 
 class Shelf(Protocol):
@@ -81,8 +83,8 @@ class Shelf(Protocol):
         Of each trace it gives the `most` runs that were stored last, as many kept parts, and all others.
         """
 
-    def deletions(self, trace_ids: Collection[bytes]) -> Mapping[bytes, float]:
-        """When a conversation was last deleted from each of the traces that lost one."""
+    def lost_until(self, trace_ids: Collection[bytes]) -> Mapping[bytes, float]:
+        """For each of the traces whose parts a deletion has taken or kept out: how far those reached."""
 
     def bodies(self, part_ids: Collection[int]) -> Mapping[int, bytes]: ...
 
