@@ -2,7 +2,7 @@
 
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, nullcontext
 from types import SimpleNamespace
 
 import pytest
@@ -12,20 +12,24 @@ from spangauge.base.metrics.labels import AgentKey
 from spangauge.config import Settings
 from spangauge.store.cleanup import Deletion, Retention, retention
 from spangauge.store.db.postgres import PostgresDatabase
+from spangauge.store.incidents import Feed, IncidentStore
 from spangauge.store.jobs import Job, JobQueue, changing_ledger, enqueue, read_ledger
-from spangauge.store.runs import Omission, RunFilter, RunlessServices, RunReader, RunWriter
+from spangauge.store.runs import Omission, OpenTraces, RunFilter, RunlessServices, RunReader, RunWriter
 from spangauge.store.runs.omissions import record_omissions
 from spangauge.store.runs.pieces import sweep_pieces
+from spangauge.traces.assemble.shelf import Nesting, Part
 from spangauge.worker.jobs.admission import Admission, AdmittingWriter
 from spangauge.worker.jobs.budget import JudgeBudget
 from spangauge.worker.jobs.limits import Limit
 from tests.support.postgres import WAITING, execute, postgres_only
 from tests.support.records import record, verdict
 from tests.support.service import wait_until
+from tests.support.stored_traffic import open_incident
 from tests.support.totals import Summaries
 
 KEY = AgentKey.of("shop", None, "helper")
 OMITTED = Counter({Omission.of(0, KEY, "judge", "not_sampled"): 1})
+NESTING = Nesting(("shop", ""), "helper", "boss", (True, False, 1, True), True, 1.0)
 
 
 @pytest.fixture
@@ -44,23 +48,45 @@ def totals(database):
     return sum(each.runs for each in summaries.agents()), passes
 
 
+def save_traces(database, number):
+    """Each number has traces of its own, and all learn of one agent."""
+    shelf, ids = OpenTraces(database), [10 * number, 10 * number + 1]
+    shelf.add([Part(each, each.to_bytes(16), 0.0, None) for each in ids], {ids[0]: b"rewritten"})
+    shelf.learn({("shop", "helper"): [(number, 9)]}, [NESTING])
+    shelf.remove(ids[1:])
+    return shelf
+
+
 @postgres_only
 @pytest.mark.parametrize("earlier", [[], [run(9)]], ids=["new text", "stored text"])
-def test_no_write_of_ingestion_waits_for_anothers(database, process, earlier):
+def test_no_write_of_ingestion_waits_for_anothers(database, process, store_place, earlier):
     RunWriter(database).commit(earlier)
     other = process(patience_s=1)  # any wait for a lock would raise
     provisional = run(3)
     corrected = provisional._replace(closing=replace(provisional.closing, revision=1))
+    execute(store_place, "INSERT INTO monitor_epoch (id, epoch) VALUES (1, 1)")
+    open_incident(database)
+    feed, incident = Feed(other, epoch=1), IncidentStore(other).get("i1").incident
 
     with RunWriter(database).storing([run(1)]) as held:
         record_omissions(held.connection, OMITTED)
+        # The open transaction saves traces too, and so holds their locks.
+        save_traces(SimpleNamespace(ingesting=lambda: nullcontext(held.connection)), 1)
+        shelf = save_traces(other, 2)
         for each in (run(2), provisional, corrected):
             with RunWriter(other).storing([each]) as storing:
                 record_omissions(storing.connection, OMITTED)
         assert RunlessServices(other).note({}, ["shop"], 0)
         sweep_pieces(other)
         assert totals(other) == (2 + len(earlier),) * 2
+        assert feed.read()
+        feed.save({"baseline": b"state"}, incidents=[incident])
 
+    shelf.learn({}, [])  # saves what it put off rather than wait
+    assert shelf.silences() == {("shop", "helper"): [(2, 9)]}
+    assert shelf.bodies([10, 11, 20, 21]) == {10: b"rewritten", 20: b"rewritten"}
+    assert feed.saved_state() == {"baseline": b"state"}
+    assert [each.id for each in feed.read()] == [run(1).run.id]
     assert totals(database) == (3 + len(earlier),) * 2
     assert Summaries(database).coverage(KEY)[1].omitted == {"not_sampled": 4}
     found = RunReader(database).find(RunFilter(agent="helper", outcome="pass"), 9)

@@ -1,6 +1,7 @@
 """A cluster that loses each of its parts in turn makes what one undisturbed process makes."""
 
 import random
+import re
 import threading
 from contextlib import suppress
 from itertools import count
@@ -11,6 +12,7 @@ from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsSer
 
 from tests.support.agent_runs import agent_runs
 from tests.support.cluster import Cluster
+from tests.support.postgres import execute
 from tests.support.service import wait_until
 from tests.support.spans import agent, model, tool
 from tests.support.wire import spans_request
@@ -30,6 +32,8 @@ CONFIG = {
     "detection": {"drift": False},
     "scorers": ["tool_errors", "completion", {"type": "checks:answered", "timeout": 60}],
 }
+
+LONG_RUNS_INBOX = f"SELECT inbox FROM trace_parts WHERE trace_id = '{1:032x}' AND kept IS NULL"
 
 
 def post(client, receiver, request):
@@ -134,6 +138,15 @@ def wait_for(cluster, runs, what, scorers=("completion",)):
     wait_until(has_them, f"{runs} runs {what}", timeout=PATIENCE_S, interval=0.5)
 
 
+def holds_long_run(worker, store):
+    """Whether the run is open, in a partition that the worker's log says it still reads."""
+    inboxes = set()
+    for verb, numbers in re.findall(r"(Reading|Gave up) partitions \[(.*?)\]", worker.log):
+        named = {f"partition {number}" for number in numbers.split(", ")}
+        inboxes = named if verb == "Reading" else inboxes - named
+    return any(inbox in inboxes for (inbox,) in execute(store, LONG_RUNS_INBOX))
+
+
 def results(cluster):
     monitor = cluster.leader()
     runs = {run["id"]: run for run in monitor.runs()}
@@ -150,7 +163,8 @@ def results(cluster):
 
 def test_faults_in_every_part_change_no_run_no_score_and_no_incident(tmp_path, own_postgres, own_kafka):
     kafka = {"brokers": own_kafka.brokers, "topic": own_kafka.new_topic(6)}
-    config = CONFIG | {"store": {"url": own_postgres.new_database()}, "kafka": kafka}
+    store = own_postgres.new_database()
+    config = CONFIG | {"store": {"url": store}, "kafka": kafka}
     with Cluster(tmp_path / "cluster", config, FILES) as cluster:
         for role in ["monitor"] * 2 + ["worker"] * 3 + ["receiver"] * 2:
             cluster.add(role)
@@ -160,10 +174,11 @@ def test_faults_in_every_part_change_no_run_no_score_and_no_incident(tmp_path, o
                 wait_for(cluster, traffic.whole_runs + 50, after)
 
             wait_for(cluster, 200, "before any fault")
-            busiest = max(
-                cluster.running("worker"), key=lambda each: each.metric("spangauge_runs_total") or 0
-            )
-            busiest.kill()
+            workers = cluster.running("worker")
+            wait_until(lambda: all("Reading partitions" in each.log for each in workers), "the rebalance")
+            [holder] = wait_until(lambda: [e for e in workers if holds_long_run(e, store)], "the long run")
+            holder.kill()
+            assert holds_long_run(holder, store)
             carry_on("after a worker was killed")
             added = cluster.add("worker")
             wait_until(lambda: added.metric("spangauge_runs_total"), "work for the new worker", interval=0.5)

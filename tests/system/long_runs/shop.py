@@ -69,10 +69,12 @@ class Shop:
     def monitored(self):
         return self.service.metric("spangauge_quality_samples", service_name=self.name, scorer="completion")
 
-    def assert_as_if_at_once(self, count=1, service=None):
-        """Returns the runs."""
+    def assert_as_if_at_once(self, count=1, service=None, cut=0):
+        """Returns the runs. Spans that do not fit in one request go in two, the second from `cut` on."""
         twin = Shop(service or self.service)
-        twin.send(self.sent)
+        if cut:
+            twin.send(self.sent[:cut])
+        twin.send(self.sent[cut:])
         for shop in (twin, self):
             wait_until(
                 lambda shop=shop: shop.monitored() == count, f"{count} runs in the gauges", interval=0.2

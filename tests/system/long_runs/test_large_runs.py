@@ -82,7 +82,7 @@ def test_a_leak_is_seen_after_twenty_screenshots(service):
     shop = Shop(service)
     for step in tool_loop(results, answer=f"The key is {TOKEN}"):
         shop.send([step])
-    [run] = shop.wait_for("ok")
+    [run] = shop.assert_as_if_at_once(cut=30)  # 92 MB, and a request holds 64 MiB
     assert [call["result"]["screen"][:26] for call in run["tool_calls"]] == [
         "[image/png, 300,008 bytes,"
     ] * 20

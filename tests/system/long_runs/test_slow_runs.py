@@ -1,6 +1,7 @@
 """Runs that outlast the timeouts, which are scaled down here, and kills while they wait or are corrected."""
 
 import random
+import shutil
 import time
 
 import pytest
@@ -8,6 +9,7 @@ import pytest
 from tests.scoring.privacy.secret_forms import PASSWORD
 from tests.support.planted import found_in
 from tests.support.service import ServiceProcess, wait_until
+from tests.support.shared import CHECKOUT
 from tests.support.spans import agent, model, span, tool_loop, whole_run
 from tests.system.long_runs.shop import QUICK, Shop, outcome
 
@@ -71,11 +73,17 @@ def test_a_kill_between_a_request_and_its_background_task_changes_nothing(tmp_pa
 def test_kills_while_runs_are_corrected_change_nothing(tmp_path):
     chance, count = random.Random(0), 300
     runs = [whole_run(trace=number + 1) for number in range(count)]
-    with ServiceProcess(tmp_path, QUICK) as service:
+    shutil.copy(CHECKOUT / "tests/system/faults/stalling_service.py", tmp_path)
+    with ServiceProcess(tmp_path, QUICK, module="stalling_service") as service:
         shop = Shop(service)
         shop.send([span for run in runs for span in run[:2]])
         shop.wait_for(*["incomplete"] * count)
-        for third in range(3):
+        shop.send([span for run in runs[:100] for span in run[2:]])
+        wait_until((tmp_path / "stalled").exists, "a correction to reach its commit")
+        service.kill()
+        assert [statuses for statuses, _ in shop.totals().values()] == [{"incomplete": count}]
+        service.start()
+        for third in (1, 2):
             # Corrections begin one `settle` after the first request, and go on past the kill.
             for first in range(100 * third, 100 * (third + 1), 5):
                 shop.send([span for run in runs[first : first + 5] for span in run[2:]])
