@@ -35,8 +35,11 @@ class Pipeline:
     """Stores the outcomes that came as events."""
     _unassembled: tuple[list[Arrival], float] | None = field(default=None, init=False)
 
-    def process(self, entries: Sequence[Entry], clock: float) -> None:
-        arrivals = [decode(entry, self.metrics, self.assembler.sieve) for entry in entries]
+    def process(self, entries: list[Entry], clock: float) -> None:
+        """Empties `entries`, so that each payload's memory is free as soon as it is decoded."""
+        arrivals = []
+        while entries:
+            arrivals.append(decode(entries.pop(0), self.metrics, self.assembler.sieve))
         closed = self._assemble(arrivals, clock)
         scored = self._score(closed)
         redacted = self._redact(scored)

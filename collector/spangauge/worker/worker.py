@@ -78,9 +78,10 @@ class Worker:
             self._next_position = entries[-1].position + 1
         for outage in self.outages():
             self.assembler.excuse(*outage)
+        size = sum(len(entry.payload) for entry in entries)
         with giving_way():
             self._process(entries, self._clock)
-        return sum(len(entry.payload) for entry in entries)
+        return size
 
     def _release(self) -> None:
         self._release_closed()

@@ -2,7 +2,7 @@
 
 from itertools import takewhile
 
-MOST_BYTES = 8 * 2**20
+MOST_BYTES = 4 * 2**20
 
 
 class FreshPayloads:

@@ -23,7 +23,7 @@ from spangauge.traces.otlp.records import Signal
 
 logger = logging.getLogger(__name__)
 
-DELIVERY_BYTES = 6 * 2**20
+DELIVERY_BYTES = 10 * 2**20
 """A delivery ends with the entry that takes it past this size, uncompressed. Its runs share one commit."""
 
 
