@@ -15,6 +15,7 @@ from spangauge.store.db.schema import (
     score_trends,
 )
 from spangauge.store.runs.catalogue import RUNS_PER_BLOCK
+from spangauge.store.runs.rollups import is_same_total
 
 # Each statement reads it anew: only under the lock can no earlier run still be on its way.
 _FIRST_SEQ = sa.func.coalesce(sa.select(sa.func.min(runs.c.seq)).scalar_subquery(), 2**62)
@@ -32,8 +33,8 @@ def forget_leftovers(database: Database) -> None:
 def _has_no_run(totals: sa.Table) -> sa.ColumnElement[bool]:
     """The lanes of a total go together. With NOT EXISTS, PostgreSQL may hash the whole table."""
     other = totals.alias()
-    is_same = (other.c[each.name] == each for each in totals.primary_key if each.name != "lane")
-    last_seq = sa.select(sa.func.max(other.c.last_seq)).where(*is_same).scalar_subquery()
+    is_same = is_same_total(totals, other, totals)
+    last_seq = sa.select(sa.func.max(other.c.last_seq)).where(is_same).scalar_subquery()
     return (totals.c.last_seq < _FIRST_SEQ) & (last_seq < _FIRST_SEQ)
 
 

@@ -174,7 +174,7 @@ def forget_empty_totals(connection: sa.Connection) -> None:
     """Deletes the totals that add up to nothing over all lanes. Call it only in `Database.writing`."""
     for table in _TOTALS:
         low, other = table.alias(), table.alias()
-        total = sa.select(sa.func.sum(other.c.runs)).where(_is_same_total(table, low, other))
+        total = sa.select(sa.func.sum(other.c.runs)).where(is_same_total(table, low, other))
         empty = sa.select(*low.c[_key(table)]).where(low.c.runs <= 0, total.scalar_subquery() <= 0)
         connection.execute(table.delete().where(sa.tuple_(*table.c[_key(table)]).in_(empty)))
 
@@ -189,7 +189,7 @@ def _key(table: sa.Table) -> tuple[str, ...]:
     return tuple(column.name for column in table.primary_key if column.name != "lane")
 
 
-def _is_same_total(table: sa.Table, one: sa.FromClause, other: sa.FromClause) -> sa.ColumnElement[bool]:
+def is_same_total(table: sa.Table, one: sa.FromClause, other: sa.FromClause) -> sa.ColumnElement[bool]:
     return sa.and_(*(one.c[name] == other.c[name] for name in _key(table)))
 
 

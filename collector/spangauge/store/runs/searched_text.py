@@ -25,12 +25,13 @@ def searchable_text(run: Run) -> str:
     for call in run.all_tool_calls():
         values += call.args, call.result, call.error
     values.append(run.error_message)
-    details = [each if isinstance(each, str) else _encode(each).decode() for each in values if each]
+    values = list(filter(None, values))
+    details = [each if isinstance(each, str) else _encode(each).decode() for each in values]
     if len(together := "".join(details)) > SEARCHED_TOOL_CHARACTERS or "\\" in together:
         share = _fair_share(list(map(len, details)))
         details = [
             text[:share] if text is value or "\\" not in text else _as_typed(text[:share])
-            for value, text in zip(filter(None, values), details, strict=True)
+            for value, text in zip(values, details, strict=True)
         ]
     parts = [each[:SEARCHED_CHARACTERS] for each in (run.input, run.output) if each]
     parts += details
