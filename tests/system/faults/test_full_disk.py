@@ -3,14 +3,23 @@
 import itertools
 import random
 import resource
+import shutil
 import subprocess
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 
 import grpc
 import httpx
 import pytest
 
+from spangauge.ingest.inbox.base import InboxUnavailable
+from spangauge.ingest.inbox.sqlite import SqliteInbox
+from spangauge.store import open_database
+from spangauge.store.cleanup.retention import Retention
+from spangauge.store.db.errors import StoreUnavailable
+from spangauge.store.runs.reader import RunFilter, RunReader
+from spangauge.store.runs.writer import RunWriter
 from tests.support.faults import CONFIG, assert_each_run_is_stored_once
+from tests.support.records import record
 from tests.support.service import ServiceProcess, wait_until
 from tests.support.traffic import RunStream, Sender
 
@@ -133,3 +142,46 @@ def test_a_backlog_leaves_the_store_room_to_take_it_in(tmp_path, small_disk):
                 break
         assert_each_run_is_stored_once(service, stream)
         wait_for_readiness(service, 200)
+
+
+def leave_free(disk, size):
+    (disk / "filler").write_bytes(bytes(shutil.disk_usage(disk).free - size))
+
+
+def fill_with_requests(inbox):
+    chance, payloads = random.Random(0), []
+    with pytest.raises(InboxUnavailable, match="nearly full"):
+        for _ in range(2000):
+            inbox.append("traces", payload := chance.randbytes(300_000)).result()
+            payloads.append(payload)
+    return payloads
+
+
+@pytest.mark.parametrize("kept", [0, 15])
+def test_an_inbox_frees_a_backlog_that_is_larger_than_the_room_left(small_disk, kept):
+    with closing(SqliteInbox(small_disk / "inbox.db", max_bytes=10**9)) as inbox:
+        payloads = fill_with_requests(inbox)
+        leave_free(small_disk, 2 * 2**20)
+        released = len(payloads) - kept
+        inbox.release(released + 1)
+        for _ in range(20):
+            inbox.check_disk()
+        assert inbox.fault is None
+        inbox.append("traces", b"next").result()
+        assert [entry.payload for entry in inbox.read(0).entries] == [*payloads[released:], b"next"]
+
+
+def test_a_lower_size_limit_frees_more_of_the_store_than_the_room_left(tmp_path, small_disk):
+    chance = random.Random(0)
+    with closing(open_database(tmp_path / "store.db")) as database:
+        RunWriter(database).commit([record(n, output=chance.randbytes(600).hex()) for n in range(1, 2401)])
+    shutil.copy(tmp_path / "store.db", small_disk)
+    with closing(open_database(small_disk / "store.db")) as database:
+        leave_free(small_disk, 3 * 2**20)
+        limit = database.used_bytes() // 2
+        retention = Retention(database, max_age_s=1e9, max_bytes=limit)
+        for _ in range(20):
+            with suppress(StoreUnavailable):
+                retention.sweep(now=1, replay_from=1)
+        assert 800 <= len(RunReader(database).find(RunFilter(), 10_000)) <= 1200
+        assert (small_disk / "store.db").stat().st_size < limit + 2**20

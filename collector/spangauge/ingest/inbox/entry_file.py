@@ -16,6 +16,7 @@ from spangauge.base.errors import UserError
 from spangauge.base.private_files import create_private
 from spangauge.base.sqlite import sqlite_pages
 from spangauge.base.sqlite.damage import KEPT_ADVICE, Damaged, draft_of, is_damage, remove, replace_and_keep
+from spangauge.base.sqlite.free_space import STEP_BYTES, give_back
 from spangauge.traces.otlp.records import Signal
 
 log = logging.getLogger(__name__)
@@ -27,8 +28,8 @@ DISK_ERRORS = (sqlite3.Error, OSError)
 _RESERVE_BYTES, _RESERVE_SHARE = 64 * 2**20, 0.25
 """The inbox leaves the lesser of these free. If it took the last byte, the store could never empty it."""
 _PROBE_BYTES = 2**20
-_SPARE_PAGES = 1024
-"""Free pages kept for reuse (4 MiB). The rest go back to the file system."""
+_SPARE_BYTES = 4 * 2**20
+"""Free pages kept for reuse. The rest go back to the file system."""
 _SHRINK_EVERY_S = 10.0
 _SETTINGS = """
     PRAGMA locking_mode = EXCLUSIVE;
@@ -183,16 +184,20 @@ class EntryFile:
             row = db.execute("SELECT received_at FROM entries WHERE position = ?", (position,)).fetchone()
         return row[0] if row else None
 
-    def size_before(self, position: int) -> int:
-        with self._connection() as db:
-            return int(
-                db.execute(f"SELECT {_SIZE} FROM entries WHERE position < ?", (position,)).fetchone()[0]
-            )
-
-    def delete_before(self, position: int, now: float) -> None:
+    def delete_some_before(self, position: int, now: float) -> tuple[int, int]:
+        """Deletes one step's worth of the oldest entries. Returns the first position left, and their size."""
+        query = "SELECT position, length(zstd) FROM entries WHERE position < ? ORDER BY position"
+        size = 0
         with self._connection() as db, db:
+            with closing(db.execute(query, (position,))) as rows:
+                for at, length in rows:
+                    if size >= STEP_BYTES:
+                        position = at
+                        break
+                    size += length + ROW_OVERHEAD_BYTES
             db.execute("DELETE FROM entries WHERE position < ?", (position,))
             db.execute("UPDATE high_water SET position = ?, time = ?", (position - 1, now))
+        return position, size
 
     def note_time(self, now: float) -> None:
         """It need only outlast the process, so it does not wait for the disk."""
@@ -202,17 +207,18 @@ class EntryFile:
                 db.execute("UPDATE high_water SET time = max(time, ?)", (now,))
             db.execute("PRAGMA synchronous = FULL")
 
-    def shrink(self, now: float) -> None:
-        """Also empties the write-ahead log, where deleted requests are still readable."""
+    def shrink_if_due(self, now: float) -> None:
         with self._connection() as db:
             # A busy inbox would only grow again.
             if now - self._shrunk_at < _SHRINK_EVERY_S and db.execute("SELECT 1 FROM entries").fetchone():
                 return
-            (free_pages,) = db.execute("PRAGMA freelist_count").fetchone()
-            if free_pages > 2 * _SPARE_PAGES:
-                db.executescript(f"PRAGMA incremental_vacuum({free_pages - _SPARE_PAGES})")
-            db.executescript("PRAGMA wal_checkpoint(TRUNCATE)")
-            self._shrunk_at = now
+        self.shrink(spare_bytes=_SPARE_BYTES)
+        self._shrunk_at = now
+
+    def shrink(self, spare_bytes: int) -> None:
+        """Also empties the write-ahead log, where deleted requests are still readable."""
+        give_back(self._connection, spare_bytes)
+        self.empty_log()
 
     def close(self) -> None:
         with self._lock:

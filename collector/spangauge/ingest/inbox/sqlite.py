@@ -172,6 +172,7 @@ class SqliteInbox:
                     self._file.note_time(now)
                 return
             self._delete_released()
+            self._file.shrink(spare_bytes=0)
             self._file.probe()
         except DISK_ERRORS as error:
             self._note_disk_error(error)
@@ -210,8 +211,9 @@ class SqliteInbox:
             self._queued.notify()
             self._committed.notify_all()
         self._writer.join()
+        self._delete_released()
         with suppress(*DISK_ERRORS):
-            self._file.delete_before(self._first_wanted, self._now())
+            self._file.note_time(self._now())
         self._file.close()
 
     def _rebuild(self) -> None:
@@ -287,18 +289,17 @@ class SqliteInbox:
 
     def _delete_released(self) -> None:
         with self._releasing:
-            position = self._first_wanted
-            if position == self._first_kept:
+            if self._first_wanted == self._first_kept:
                 return
             try:
-                size = self._file.size_before(position)
-                self._file.delete_before(position, self._now())
-                with self._lock:
-                    self._first_kept = position
-                    self._size_bytes -= size
-                    self._file_bytes -= size
-                    self._deleted.notify_all()
-                self._file.shrink(self._now())
+                while self._first_kept < self._first_wanted:
+                    position, size = self._file.delete_some_before(self._first_wanted, self._now())
+                    with self._lock:
+                        self._first_kept = position
+                        self._size_bytes -= size
+                        self._file_bytes -= size
+                        self._deleted.notify_all()
+                self._file.shrink_if_due(self._now())
             except DISK_ERRORS as error:
                 self._note_disk_error(error)  # the next append or release tries again
 

@@ -91,6 +91,8 @@ class Retention:
         )
         self._weighed_at = -math.inf
         self._over_share = 0
+        self._has_freed = True
+        """Whether there may be space to give back. A sweep can fail or be killed before it does so."""
         self.is_behind = False
         """Whether the last sweep ran out of steps, so that the next should follow at once."""
 
@@ -131,8 +133,9 @@ class Retention:
             chore.is_wanted |= any(deleted.values())
             if not self.is_behind:
                 chore.do_if_due(self._database, now)
-        if any(deleted.values()):
+        if self._has_freed:
             self._database.give_back_space()
+            self._has_freed = False
         return deleted
 
     def _believes(self, aged_before: float, now: float) -> bool:
@@ -228,6 +231,7 @@ class Retention:
                 connection.execute(scores.delete().where(scores.c.run_seq.in_(going)))
                 _delete_entries(connection, expired[-1].seq)
                 delete_runs(connection, runs, runs.c.seq <= expired[-1].seq)
+            self._has_freed = True
             sweep_pieces(self._database)
         return len(expired)
 

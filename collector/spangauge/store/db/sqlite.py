@@ -13,6 +13,7 @@ import zstandard
 from spangauge.base.private_files import create_private
 from spangauge.base.process.loop import Bell
 from spangauge.base.sqlite.damage import is_damage
+from spangauge.base.sqlite.free_space import give_back
 from spangauge.store.db.database import Database
 from spangauge.store.db.errors import StoreUnavailable, driver_error, typed_errors
 
@@ -70,13 +71,17 @@ class SqliteDatabase(Database):
             self._note_damage("it was emptied or replaced while in use")
 
     @contextmanager
-    def _noticing_damage(self) -> Iterator[None]:
+    def _handling_faults(self) -> Iterator[None]:
         with typed_errors():
             try:
                 yield
             except Exception as error:
                 if is_damage(cause := driver_error(error)) or isinstance(error, zstandard.ZstdError):
                     self._note_damage(str(cause))
+                elif getattr(cause, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL:
+                    # The log is otherwise emptied at a size that the disk may have no room for.
+                    with suppress(sa.exc.DBAPIError), self.engine.connect() as connection:
+                        _empty_log(connection)
                 raise
 
     def _note_damage(self, cause: str) -> None:
@@ -94,14 +99,14 @@ class SqliteDatabase(Database):
 
     @contextmanager
     def reading(self) -> Iterator[sa.Connection]:
-        with self._noticing_damage(), self.engine.connect() as connection:
+        with self._handling_faults(), self.engine.connect() as connection:
             yield connection
 
     @contextmanager
     def writing(self) -> Iterator[sa.Connection]:
         if self.damage:
             raise StoreUnavailable(self.damage)
-        with self._writer, self._noticing_damage():
+        with self._writer, self._handling_faults():
             connection, self._for_writing = self._for_writing or self._connect_for_writing(), None
             driver: Any = connection.connection.driver_connection
             changes = driver.total_changes
@@ -140,10 +145,12 @@ class SqliteDatabase(Database):
         return (pages - free) * page_size
 
     def give_back_space(self) -> None:
+        give_back(self._driver_for_writing)
+
+    @contextmanager
+    def _driver_for_writing(self) -> Iterator[Any]:
         with self._writer, self.reading() as connection:
-            driver: Any = connection.connection.driver_connection
-            # A script runs the pragma to its end; as a statement it would free one page.
-            driver.executescript("PRAGMA incremental_vacuum")
+            yield connection.connection.driver_connection
 
     def drop_old_copies(self) -> bool | None:
         """Empties the write-ahead log, which holds pages as they were, and rewrites the file.
