@@ -13,6 +13,7 @@ from spangauge.traces.otlp.from_json import parse_json
 from spangauge.traces.otlp.from_protobuf import parse_protobuf
 from spangauge.traces.otlp.records import Signal
 from spangauge.traces.otlp.request import Census, take_census
+from spangauge.traces.otlp.sound import count_if_sound
 
 ToText = Callable[[bytes], str]
 
@@ -29,6 +30,9 @@ def read_protobuf(signal: Signal, body: bytes) -> Reading:
     check_protobuf_parts(signal, body)
     total = Census(0, Counter())
     for each in slices_of(body):
+        if signal == "traces" and (count := count_if_sound(each)):
+            total = total._replace(usable=total.usable + count)
+            continue
         request = parse_protobuf(signal, each)
         if request.payload is not each:  # it was repaired, and the inbox takes only the whole
             whole = request if each is body else parse_protobuf(signal, body)

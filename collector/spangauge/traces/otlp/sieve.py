@@ -26,5 +26,5 @@ class Sifting:
             return False
         if self._keys is None:
             self._keys = keys_request_type().FromString(self._payload)
-        keys = self._keys.resource_spans[resource_index].scope_spans[scope_index].spans.attributes.key
-        return all(map(self._sieve.is_needless, set(keys[:])))
+        keys = self._keys.resource_spans[resource_index].scope_spans[scope_index].spans.attributes
+        return all(map(self._sieve.is_needless, keys))
