@@ -126,9 +126,9 @@ def test_a_run_with_no_id_stays_on_any_sign_that_it_is_no_sub_agent(database, st
 def test_a_turn_that_was_noted_without_the_time_of_its_deletion_stays_deleted(database):
     traffic, at = delete_turn(database, "crashed", restarts=True)
     with database.writing() as connection:
-        query = tombstones.select().where(tombstones.c.key.like(f"%:inf:inf:{NOW + at}"))
+        query = tombstones.select().where(tombstones.c.key.like(f"%:inf:inf:{NOW + at}:0.0"))
         key = connection.execute(query).one().key
-        connection.execute(tombstones.update().filter_by(key=key).values(key=key.rpartition(":")[0]))
+        connection.execute(tombstones.update().filter_by(key=key).values(key=key.rsplit(":", 2)[0]))
     traffic.send(1000, named(TURN, OUTER, 1000)[2:3], None)
     assert (traffic.saved, settle(traffic, 1000)) == (0, [])
 

@@ -13,7 +13,7 @@ from spangauge.store.runs import ConversationScope, OpenTraces, RunReader, RunRe
 from spangauge.traces.assemble import Arrival, Assembler, Packer, Saver, Waits
 from spangauge.traces.dialects import DialectOptions
 from tests.support.records import record
-from tests.support.spans import EPOCH_NS, agent, model, whole_run
+from tests.support.spans import EPOCH_NS, agent, model, span, whole_run
 
 NOW = EPOCH_NS / 1e9 + 100
 
@@ -147,7 +147,8 @@ def stored_roots(database):
 def test_a_deletion_takes_the_agents_that_an_open_turn_has_called(database, service, session_id):
     inner = whole_run(20, 9, at=-20, name="inner", service=service, remote=service == "far")
     reader = Reader(database)
-    reader.at(0, [*in_session(inner, session_id), *in_session(whole_run(30, 8, at=-40), "s2")])
+    call = span(9, 1, start=-21, end=-9)
+    reader.at(0, [*in_session(inner, session_id), call, *in_session(whole_run(30, 8, at=-40), "s2")])
     reader.at(70, in_session(whole_run()[:1], "s1"))
     assert stored_roots(database) == [20, 30]
     deleted = Deletion(database).delete([], ["s1"], NOW + 80)

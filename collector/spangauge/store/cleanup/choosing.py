@@ -9,6 +9,7 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from spangauge.base.errors import UserError
+from spangauge.store.cleanup.turn_start import lead_of
 from spangauge.store.db.schema import kept_runs, runs
 from spangauge.store.runs.buried import outline, runs_of_trace, turn_key
 from spangauge.store.runs.companions import DeletedInTrace, DeletedTurn, open_key, trace_key, trace_keys
@@ -85,11 +86,17 @@ def choose(
         others = [run for run in stored if run.id not in member_ids]
         deleted = DeletedInTrace(
             [DeletedTurn.of(run, math.inf) for run in turns],
-            [DeletedTurn.of(run, math.inf) for run in open_members if run.trace_id == trace_id],
+            [
+                DeletedTurn.of(run, math.inf)._replace(lead_s=lead_of(connection, run))
+                for run in open_members
+                if run.trace_id == trace_id
+            ],
             dict.fromkeys([open_key(trace_id), *(key for run in turns for key in trace_keys(run))], math.inf),
         )
         for turn in deleted.among(others).ended:
             keys.add(turn_key(trace_key(trace_id), turn._replace(deleted_at=now)))
+        for turn in deleted.unended:  # its lead cannot be read again once the spans have gone
+            keys.add(turn_key(open_key(trace_id), turn._replace(deleted_at=now)))
         going = member_ids | deleted.companions(others)
         chosen |= {run.id: run for run in stored if trace_id in trace_ids or run.id in going}
     pieces, awaiting = unfinished_among(connection, members), awaiting_a_parent(connection, session_ids)

@@ -29,6 +29,8 @@ class DeletedTurn(NamedTuple):
     """When its agent began other work in this trace."""
     deleted_at: float = math.inf
     """When its deletion was asked for. Turns that earlier versions noted do not say."""
+    lead_s: float = 0.0
+    """How long before `start` an open turn is known to have been at work."""
 
     @classmethod
     def of(cls, run: Run, deleted_at: float) -> "DeletedTurn":
@@ -47,9 +49,9 @@ class DeletedTurn(NamedTuple):
         """A turn that never shows its end is given as long as any provisional run."""
         return at <= (self.end if self.end < math.inf else self.deleted_at + KEPT_FOR_S)
 
-    def may_have_called(self, run: Run, earlier_s: float = 0.0) -> bool:
+    def may_have_called(self, run: Run) -> bool:
         """Another service has its own clock, and may take its work from a queue after the turn has ended."""
-        start, end = self.start - earlier_s, self.end
+        start, end = self.start - self.lead_s, self.end
         is_named = bool(run.session_id) and digest_of(run.session_id or "") == self.session
         if run.session_id and start_of(run) > self.deleted_at and (self.is_beside(run) or not is_named):
             # It may be a new turn, so it takes a known end to show that it was not.
@@ -148,8 +150,7 @@ class DeletedInTrace(NamedTuple):
         is_here = any(each.is_beside(run) for each in turns)
         if is_here and (run.session_id or is_regular):
             return False
-        earlier_s = 0.0 if is_regular else FUTURE_S  # it began some time before its first saved step
-        return any(each.may_have_called(run, earlier_s) for each in turns)
+        return any(each.may_have_called(run) for each in turns)
 
     def _may_be_of_the_request(self, run: Run, is_root: bool) -> bool:
         of_trace, of_agent = trace_keys(run)
