@@ -133,3 +133,16 @@ def test_entries_of_an_earlier_release_are_filled_in(database, stored):
         )
     index(database)
     assert [found(database, text) for text in ("walrus", "5839201", "order 200")] == [[140], [3], [200]]
+
+
+@pytest.mark.parametrize("store_place", ["sqlite"], indirect=True)
+def test_a_restart_does_not_forget_to_purge_the_words_of_expired_runs(database, stored):
+    def has_word():
+        return any(b"zeb" in block for (block,) in database.rows(segments))
+
+    segments = sa.select(sa.column("block")).select_from(sa.table("text_search_data"))
+    retention = Retention(database, 10, 2**40)
+    assert [retention.sweep(now, now)["age"] for now in (12, 150)] == [1, 138]
+    assert has_word(), "the next purge is an hour away"
+    assert Retention(database, 10, 2**40).sweep(150, 150)["age"] == 0
+    assert not has_word()

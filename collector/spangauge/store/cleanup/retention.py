@@ -64,11 +64,11 @@ class _Closed(NamedTuple):
 class _Chore:
     """Work that deleted runs leave behind, and that is too slow for every sweep."""
 
-    def __init__(self, work: Callable[[Database], None], pause_s: float, is_wanted: bool = False) -> None:
+    def __init__(self, work: Callable[[Database], None], pause_s: float) -> None:
         self._work = work
         self._pause_s = pause_s
         self._done_at = -math.inf
-        self.is_wanted = is_wanted
+        self.is_wanted = True  # a restart may have left some
 
     def do_if_due(self, database: Database, now: float) -> None:
         if self.is_wanted and abs(now - self._done_at) >= self._pause_s:
@@ -85,10 +85,7 @@ class Retention:
         self._patience_s = patience_s
         self._waited_s: float | None = None
         self._swept_at: float | None = None
-        self._chores = (
-            _Chore(purge_index, PURGE_PAUSE_S),
-            _Chore(forget_leftovers, LEFTOVERS_PAUSE_S, is_wanted=True),  # a restart may have left some
-        )
+        self._chores = _Chore(purge_index, PURGE_PAUSE_S), _Chore(forget_leftovers, LEFTOVERS_PAUSE_S)
         self._weighed_at = -math.inf
         self._over_share = 0
         self.is_behind = False
