@@ -1,11 +1,11 @@
-"""What retention deletes after the runs: their totals and block marks."""
+"""What retention and deletion take after the runs: their totals and block marks."""
 
 from contextlib import contextmanager
 
 import pytest
 import sqlalchemy as sa
 
-from spangauge.store.cleanup import Retention
+from spangauge.store.cleanup import Deletion, Retention
 from spangauge.store.cleanup.leftovers import forget_leftovers
 from spangauge.store.cleanup.retention import LEFTOVERS_PAUSE_S
 from spangauge.store.db.schema import run_blocks, run_totals, runs, score_totals, score_trends
@@ -95,7 +95,31 @@ def test_a_run_that_comes_between_the_search_and_the_lock_keeps_its_rows(databas
     assert len(RunReader(database).find(RunFilter(agent="helper", outcome="pass"), 9)) == 1
 
 
-def test_no_table_of_totals_or_marks_is_scanned_under_the_lock(database, monkeypatch):
+def delete(database, number):
+    Deletion(database).delete([f"{number:032x}"], [], 9000)
+
+
+@pytest.mark.parametrize("lane", [-1, 7], ids=["an earlier lane", "a later lane"])
+def test_a_deletion_takes_every_lane_of_a_total_with_its_last_run(database, lane):
+    RunWriter(database).commit([record(n, verdict(True), at=n) for n in (1, 2)])
+    for table in TOTALS:
+        execute(database, table.update().values(lane=lane))
+    for number, left in ((1, [-1, 2]), (2, [])):
+        delete(database, number)
+        assert [values(database, table.c.runs) for table in TOTALS] == [left] * 3
+
+
+def test_a_deletion_looks_only_at_the_totals_of_its_runs(database):
+    RunWriter(database).commit([record(n, verdict(True), at=n * 3600) for n in (1, 2, 3)])
+    times = run_totals.c.hour, score_totals.c.hour, score_trends.c.start
+    for time in times:
+        execute(database, time.table.update().where(time == 7200).values(runs=0))
+    Deletion(database).delete([f"{number:032x}" for number in (1, 3)], [], 20_000)
+    assert [values(database, time) for time in times] == [[7200]] * 3
+
+
+@pytest.mark.parametrize("is_asked_for", [False, True], ids=["retention", "deletion"])
+def test_no_table_of_totals_or_marks_is_scanned_under_the_lock(database, monkeypatch, is_asked_for):
     RunWriter(database).commit([record(n, verdict(True), at=n * 3600) for n in (1, 2)])
     is_postgres, writing, plans = database.is_shared, database.writing, []
 
@@ -114,8 +138,11 @@ def test_no_table_of_totals_or_marks_is_scanned_under_the_lock(database, monkeyp
             yield connection
 
     monkeypatch.setattr(database, "writing", explaining)
-    Retention(database, 1, 2**40).sweep(9000, 9000)
-    assert {name for name, _ in plans} == NAMES
+    if is_asked_for:
+        delete(database, 1)
+    else:
+        Retention(database, 1, 2**40).sweep(9000, 9000)
+    assert {name for name, _ in plans} == ({table.name for table in TOTALS} if is_asked_for else NAMES)
     for name, plan in plans:
         first = "facet" if name == "run_blocks" else "service_name"
         wanted = f"Index Cond: (({first} = " if is_postgres else f"SEARCH {name} USING PRIMARY KEY ({first}=?"

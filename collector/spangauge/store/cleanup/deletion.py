@@ -14,6 +14,7 @@ from spangauge.store.cleanup.choosing import (
     expired_copies,
     shares,
 )
+from spangauge.store.cleanup.leftovers import ErasingRollups
 from spangauge.store.conversations.changes import delete_turns
 from spangauge.store.db.database import Database, chunks
 from spangauge.store.db.schema import (
@@ -36,7 +37,6 @@ from spangauge.store.runs.later_turns import cut_stored, later_turns, note_delet
 from spangauge.store.runs.open_traces import delete_buried_parts, is_open
 from spangauge.store.runs.pieces import delete_unused_pieces
 from spangauge.store.runs.replacing import retract_provisional
-from spangauge.store.runs.rollups import Rollups, forget_empty_totals
 from spangauge.store.runs.text_index import purge_index, unindex_listed, unindex_runs
 from spangauge.store.runs.tombstones import (
     ConversationScope,
@@ -71,7 +71,7 @@ class Deletion:
     def __init__(self, database: Database, wait_for_inbox: WaitForInbox | None = None) -> None:
         self._database = database
         self._wait_for_inbox = wait_for_inbox
-        self._rollups = Rollups()
+        self._rollups = ErasingRollups()
         self._still_in_inbox: dict[frozenset[str], set[bytes]] = {}
         """By request, what to look for in the inbox when it is repeated: its runs are deleted by then."""
         self._still_open: dict[frozenset[str], tuple[set[str], float]] = {}
@@ -160,7 +160,6 @@ class Deletion:
             connection.execute(waiting_scores.delete().where(waiting_scores.c.trace_id.in_(chunk)))
         _forget_examples(connection, by_id.keys(), trace_ids)
         unindex_listed(connection)
-        forget_empty_totals(connection)
         delete_unused_pieces(connection)
         return rewritten
 

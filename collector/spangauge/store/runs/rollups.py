@@ -26,7 +26,6 @@ MAX_NAMES = 2000
 MAX_SCORE_NAMES = 200
 """The same limit for scorers, and for reasons."""
 
-_TOTALS = (run_totals, score_totals, score_trends)
 _CELLS = itemgetter(*range(1, len(SCORE_COLUMNS)))
 
 Key = tuple[Any, ...]
@@ -67,7 +66,7 @@ class Rollups:
             version = self._version(version, len(found))
             total = totals[*key, minute - minute % HOUR_S, version, status, hint or ""]
             total[:] = total[0] + len(found), max(total[1], last_at), max(total[2], found[-1].seq)
-        _add_to(connection, run_totals, totals)
+        self._add_to(connection, run_totals, totals)
         return places
 
     def remove_runs(self, connection: sa.Connection, hints: Mapping[int, str | None]) -> dict[int, Place]:
@@ -79,7 +78,7 @@ class Rollups:
             key, minute = places[seq] = self._place(names, at)
             version = self._version(version)
             totals[*key, minute - minute % HOUR_S, version, status, hints[seq] or ""][0] -= 1
-        _add_to(connection, run_totals, totals)
+        self._add_to(connection, run_totals, totals)
         return places
 
     def remove_runs_and_scores(self, connection: sa.Connection, hints: Mapping[int, str | None]) -> None:
@@ -159,8 +158,13 @@ class Rollups:
                 for width in TREND_WIDTHS_S:
                     _accumulate(trends, (*key, width, minute - minute % width, scorer), sums, last_seq)
         mark_blocks(connection, marks)
-        _add_to(connection, score_totals, totals)
-        _add_to(connection, score_trends, trends)
+        self._add_to(connection, score_totals, totals)
+        self._add_to(connection, score_trends, trends)
+
+    def _add_to(self, connection: sa.Connection, table: sa.Table, totals: dict[Key, list[Any]]) -> None:
+        lane = lane_of(connection)
+        rows = [(*key, lane, *totals[key]) for key in sorted(totals)]
+        insert_rows(connection, table, tuple(table.columns.keys()), rows, _merging(table))
 
     def _place(self, names: Sequence[str], at: float, new_runs: int = 0) -> Place:
         key = AgentKey._make(names)
@@ -168,15 +172,6 @@ class Rollups:
 
     def _version(self, version: str, new_runs: int = 0) -> str:
         return version if self._versions.admit(version, self._now, new_runs) else OVERFLOW
-
-
-def forget_empty_totals(connection: sa.Connection) -> None:
-    """Deletes the totals that add up to nothing over all lanes. Call it only in `Database.writing`."""
-    for table in _TOTALS:
-        low, other = table.alias(), table.alias()
-        total = sa.select(sa.func.sum(other.c.runs)).where(is_same_total(table, low, other))
-        empty = sa.select(*low.c[_key(table)]).where(low.c.runs <= 0, total.scalar_subquery() <= 0)
-        connection.execute(table.delete().where(sa.tuple_(*table.c[_key(table)]).in_(empty)))
 
 
 def is_of_agent(table: sa.Table, key: AgentKey | None) -> sa.ColumnElement[bool]:
@@ -211,12 +206,6 @@ def _accumulate(totals: dict[Key, list[Any]], key: Key, sums: list[Any], last_se
         totals[key] = [*sums, last_seq]
     else:
         totals[key] = [*map(add, old, sums), max(old[-1], last_seq)]
-
-
-def _add_to(connection: sa.Connection, table: sa.Table, totals: dict[Key, list[Any]]) -> None:
-    lane = lane_of(connection)
-    rows = [(*key, lane, *totals[key]) for key in sorted(totals)]
-    insert_rows(connection, table, tuple(table.columns.keys()), rows, _merging(table))
 
 
 @cache
