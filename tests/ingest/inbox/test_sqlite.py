@@ -168,6 +168,7 @@ def test_a_full_disk_is_retryable_and_passes(opened):
             inbox.release(2)
         assert error.reason == "disk_error"
         put(inbox, b"later")
+        inbox.check_disk()
         assert [entry.payload for entry in inbox.read(0).entries] == [b"kept", b"later"]
         stats = inbox.stats()
     with opened() as inbox:

@@ -1,7 +1,9 @@
 import gzip
 import json
 import socket
+import threading
 import zlib
+from concurrent.futures import ThreadPoolExecutor
 
 import cramjam
 import grpc
@@ -17,6 +19,7 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SpanExportResult
 
 from spangauge.base.errors import UserError
+from spangauge.ingest.inbox.entry_file import EntryFile
 from spangauge.ingest.receive.grpc import GrpcReceiver
 from tests.support.otlp import SPAN_ID, TRACE_ID, json_span, json_traces, logs, receivers, span, traces
 from tests.support.service import wait_until
@@ -226,3 +229,36 @@ def test_a_sender_that_gives_up_halfway_is_counted(service):
     with socket.create_connection(("127.0.0.1", httpx.URL(service.url).port)) as connection:
         connection.sendall(f"{head}\r\n\r\n{{".encode())
     wait_until(lambda: service.metric("requests_refused", transport="http", reason="unfinished"), timeout=10)
+
+
+@pytest.fixture
+def stuck_disk(monkeypatch):
+    """The inbox commits nothing until this is set."""
+    works, add = threading.Event(), EntryFile.add
+    monkeypatch.setattr(EntryFile, "add", lambda *args: works.wait(30) and add(*args))
+    return works
+
+
+def test_requests_that_wait_for_a_commit_hold_up_no_other(tmp_path, stuck_disk):
+    names = [f"{number:02}" for number in range(20)]
+    with receivers(tmp_path) as service, ThreadPoolExecutor(len(names)) as senders:
+        answers = [senders.submit(post, service, traces(span(name))) for name in names]
+        wait_until(lambda: service.inbox.stats().size_bytes > 20 * 100, "all of them to be queued")
+        assert post(service, b"\xff").status_code == 400
+        assert not any(answer.done() for answer in answers)
+        stuck_disk.set()
+        assert {answer.result().status_code for answer in answers} == {200}
+        assert sorted(service.span_names()) == names
+        assert service.metric("spans_received", transport="http") == len(names)
+
+
+@pytest.mark.parametrize("name", ["small", "large" * 200_000], ids=["small", "large"])
+def test_a_commit_that_takes_too_long_asks_for_a_retry(tmp_path, stuck_disk, monkeypatch, name):
+    for module in ("http", "intake"):
+        monkeypatch.setattr(f"spangauge.ingest.receive.{module}.COMMIT_TIMEOUT_S", 0.01)
+    with receivers(tmp_path) as service:
+        assert post(service, traces(span(name))).status_code == 503
+        stuck_disk.set()
+        assert service.metric("requests_refused", transport="http", reason="overloaded") == 1
+        assert service.metric("spans_received", transport="http") == 0
+        wait_until(lambda: service.inbox.stats().entries == 1, "the commit to go through all the same")

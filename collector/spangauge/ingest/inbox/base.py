@@ -51,7 +51,10 @@ class InboxStats(NamedTuple):
 
 class InboxWriter(Protocol):
     def append(self, signal: Signal, payload: bytes) -> Future[None]:
-        """Done once the request is durable. Fails with InboxUnavailable or PartlyTaken. Raises TooLarge."""
+        """Done once the request is durable. Fails with InboxUnavailable or PartlyTaken. Raises TooLarge.
+
+        An event loop calls it, so it does not wait for the write.
+        """
 
     def note_refusal(self) -> None:
         """A sender was told to try again, and may give up instead."""

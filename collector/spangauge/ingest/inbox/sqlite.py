@@ -78,8 +78,6 @@ class SqliteInbox:
         done.set_running_or_notify_cancel()
         waiting = self._packer.rows_of(signal, payload, done)
         size = size_of(waiting)
-        if self._first_wanted > self._first_kept and self.fault:
-            self._delete_released()
         with self._lock:
             if self._closed:
                 done.set_exception(InboxUnavailable("shutting_down", "spangauge is shutting down"))
@@ -301,7 +299,7 @@ class SqliteInbox:
                         self._deleted.notify_all()
                 self._file.shrink_if_due(self._now())
             except DISK_ERRORS as error:
-                self._note_disk_error(error)  # the next append or release tries again
+                self._note_disk_error(error)  # the next release or check of the disk tries again
 
     def _note_disk_error(self, error: Exception) -> None:
         if self.fault is None:

@@ -4,6 +4,7 @@ import asyncio
 import io
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
 
 from google.protobuf import json_format
@@ -12,7 +13,7 @@ from starlette.types import Receive, Scope, Send
 
 from spangauge.access.policy import UNGUARDED, Access
 from spangauge.ingest.receive.inflate import inflate
-from spangauge.ingest.receive.intake import Intake
+from spangauge.ingest.receive.intake import COMMIT_TIMEOUT_S, Intake
 from spangauge.ingest.receive.refusal import NO_METRICS, RequestRefused, SenderStalled, too_large
 from spangauge.ingest.receive.senders import admit_http
 from spangauge.traces.otlp.from_json import json_text
@@ -20,6 +21,8 @@ from spangauge.traces.otlp.records import Signal
 
 _THREADS = 8
 _BODY_IDLE_TIMEOUT_S = 30
+_SMALL_BYTES = 2**19
+"""Plain protobuf up to this size takes about a millisecond, which is not worth a change of threads."""
 _LARGE_BYTES = 4 * 2**20
 """Larger requests are decoded one at a time, since each then takes up to three times its size."""
 _JSON = "application/json"
@@ -53,9 +56,12 @@ class OtlpApp:
             admit_http(self._access, scope["headers"])
             signal = _route(scope, media_type)
             await self._read_body(receive, sent)
-            reply = await asyncio.get_running_loop().run_in_executor(
-                self._threads, self._export, signal, sent.getvalue(), media_type, headers
-            )
+            if sent.tell() <= _SMALL_BYTES and media_type != _JSON and b"content-encoding" not in headers:
+                reply = await self._export_small(signal, sent.getvalue())
+            else:
+                reply = await asyncio.get_running_loop().run_in_executor(
+                    self._threads, self._export, signal, sent.getvalue(), media_type, headers
+                )
         except RequestRefused as refusal:
             self._intake.note_refusal("http", refusal)
             status, reply = refusal.http_status, refusal.status()
@@ -96,6 +102,14 @@ class OtlpApp:
             sent.write(chunk)
             if not message.get("more_body"):
                 return
+
+    async def _export_small(self, signal: Signal, body: bytes) -> Message:
+        submitted = self._intake.submit("http", signal, body)
+        if submitted.commit:
+            with suppress(Exception):  # the answer says what became of it
+                async with asyncio.timeout(COMMIT_TIMEOUT_S):
+                    await asyncio.wrap_future(submitted.commit)
+        return self._intake.answer(submitted, 0)
 
     def _export(self, signal: Signal, sent: bytes, media_type: str, headers: dict[bytes, str]) -> Message:
         encoding = headers.get(b"content-encoding", "").strip()

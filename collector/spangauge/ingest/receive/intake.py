@@ -1,7 +1,8 @@
 """The one export function behind both transports."""
 
 import logging
-from typing import Literal
+from concurrent.futures import Future
+from typing import Literal, NamedTuple
 
 from google.protobuf.message import Message
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import (
@@ -24,7 +25,16 @@ logger = logging.getLogger(__name__)
 
 Transport = Literal["grpc", "http"]
 
-_COMMIT_TIMEOUT_S = 30
+COMMIT_TIMEOUT_S = 30
+_TOO_SLOW = "the inbox is too slow; try again"
+
+
+class Submitted(NamedTuple):
+    transport: Transport
+    signal: Signal
+    reading: Reading
+    commit: Future[None] | None
+    """None if the request holds nothing to keep."""
 
 
 class Intake:
@@ -63,17 +73,35 @@ class Intake:
 
         Blocks until it is on disk. Raises RequestRefused, which the transport passes to `note_refusal`.
         """
+        return self.answer(self.submit(transport, signal, body, to_text), COMMIT_TIMEOUT_S)
+
+    def submit(
+        self, transport: Transport, signal: Signal, body: bytes, to_text: ToText | None = None
+    ) -> Submitted:
+        """The first half of `export`, which does not wait for the commit."""
         try:
             reading = read_json(signal, body, to_text) if to_text else read_protobuf(signal, body)
+            commit = self._inbox.append(signal, reading.payload) if reading.census.usable else None
         except Undecodable as error:
             raise RequestRefused("undecodable", str(error)) from None
+        except TooLarge as error:
+            raise RequestRefused("too_large", str(error)) from None
+        return Submitted(transport, signal, reading, commit)
+
+    def answer(self, submitted: Submitted, timeout_s: float) -> Message:
+        """The second half, which waits so long for the commit."""
+        transport, signal, reading, commit = submitted
         census, explanations = reading.census, FAULTS
-        if census.usable:
+        if commit:
             try:
-                self._commit(signal, reading.payload)
+                commit.result(timeout_s)
             except PartlyTaken as partly:
                 census.rejected["too_large"] = partly.left_out
                 explanations = FAULTS | {"too_large": str(partly)}
+            except InboxUnavailable as error:
+                raise RequestRefused(error.reason, f"{error}; try again", retryable=True) from None
+            except TimeoutError:
+                raise RequestRefused("overloaded", _TOO_SLOW, retryable=True) from None
             self._received[signal].labels(transport).inc(census.usable - census.rejected["too_large"])
         if census.ignored:
             self._rejected[signal].labels("no_span").inc(census.ignored)
@@ -84,16 +112,6 @@ class Intake:
         if refusal.retry_delay_ms and not isinstance(refusal, SenderStalled):
             self._inbox.note_refusal()
         _warn(refusal.reason, f"Refused a request over {transport}: {refusal}")
-
-    def _commit(self, signal: Signal, payload: bytes) -> None:
-        try:
-            self._inbox.append(signal, payload).result(_COMMIT_TIMEOUT_S)
-        except InboxUnavailable as error:
-            raise RequestRefused(error.reason, f"{error}; try again", retryable=True) from None
-        except TooLarge as error:
-            raise RequestRefused("too_large", str(error)) from None
-        except TimeoutError:
-            raise RequestRefused("overloaded", "the inbox is too slow; try again", retryable=True) from None
 
     def _respond(self, signal: Signal, reading: Reading, explanations: dict[str, str]) -> Message:
         traces, census = signal == "traces", reading.census

@@ -47,9 +47,9 @@ def _spans(payload: bytes, sieve: Sieve | None) -> list[Span]:
     ):
         resource = attributes_of(resource_spans.resource.attributes)
         for scope_index, scope_spans in enumerate(resource_spans.scope_spans[:]):
-            scope = text_of(scope_spans.scope.name)
-            is_needed = not sifting.passes_over(resource_index, scope_index, scope)
-            for span in scope_spans.spans[:]:
+            scope, in_scope = text_of(scope_spans.scope.name), scope_spans.spans[:]
+            is_needed = not sifting.passes_over(resource_index, scope_index, scope, in_scope)
+            for span in in_scope:
                 trace_id, span_id, parent_id = span.trace_id, span.span_id, span.parent_span_id
                 end_ns = span.end_time_unix_nano
                 if span_fault(trace_id, span_id, parent_id, end_ns):

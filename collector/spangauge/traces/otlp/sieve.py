@@ -3,6 +3,8 @@
 from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
+from opentelemetry.proto.common.v1.common_pb2 import KeyValue
+
 from spangauge.traces.otlp.shallow import keys_request_type
 
 
@@ -21,10 +23,15 @@ class Sifting:
         self._payload = payload
         self._keys: Any = None
 
-    def passes_over(self, resource_index: int, scope_index: int, scope: str) -> bool:
+    def passes_over(self, resource_index: int, scope_index: int, scope: str, spans: list[Any]) -> bool:
+        """The spans have their attributes as bytes."""
         if self._sieve is None or scope in self._sieve.except_scopes:
             return False
         if self._keys is None:
+            # An agent's spans mostly show themselves at once, which saves parsing the request again.
+            first = [KeyValue.FromString(pair).key for span in spans[:1] for pair in span.attributes[:1]]
+            if not all(map(self._sieve.is_needless, first)):
+                return False
             self._keys = keys_request_type().FromString(self._payload)
         keys = self._keys.resource_spans[resource_index].scope_spans[scope_index].spans.attributes
         return all(map(self._sieve.is_needless, keys))

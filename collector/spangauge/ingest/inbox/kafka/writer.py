@@ -38,6 +38,7 @@ class _Receipt:
 
     def __init__(self, parts: int, outcome: PartlyTaken | None) -> None:
         self.done: Future[None] = Future()
+        self.done.set_running_or_notify_cancel()  # a sender that stops waiting cannot call it off
         self._missing = parts
         self._outcome = outcome
         self._lock = threading.Lock()
