@@ -24,10 +24,10 @@ PAYLOADS = [random.Random(number).randbytes(9000 if number % 5 == 0 else 1500) f
 RUNS = 30
 
 
-def zero(path, number):
+def zero(path, number, size=PAGE):
     with path.open("r+b") as file:
-        file.seek((number - 1) * PAGE)
-        file.write(bytes(PAGE))
+        file.seek((number - 1) * size)
+        file.write(bytes(size))
 
 
 def query(path, statement):
@@ -50,11 +50,12 @@ def read_all(inbox):
     return [entry.payload for entry in found]
 
 
-def test_any_page_of_the_inbox_costs_only_its_own_requests(tmp_path):
+@pytest.mark.parametrize("size", [PAGE, 512], ids=["page", "sector"])
+def test_any_block_of_the_inbox_costs_only_its_own_requests(tmp_path, size):
     filled(sound := tmp_path / "sound.db").close()
-    for number in range(1, sound.stat().st_size // PAGE + 1):
+    for number in range(1, sound.stat().st_size // size + 1):
         (directory := tmp_path / str(number)).mkdir()
-        zero(path := shutil.copyfile(sound, directory / "inbox.db"), number)
+        zero(path := shutil.copyfile(sound, directory / "inbox.db"), number, size)
         with closing(SqliteInbox(path, max_bytes=10**9)) as inbox:
             saved = read_all(inbox)
             assert saved == [each for each in PAYLOADS if each in saved]

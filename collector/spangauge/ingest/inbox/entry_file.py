@@ -52,6 +52,11 @@ _SCHEMA = f"""
     COMMIT;
 """
 _SIZE = f"coalesce(sum(length(zstd) + {ROW_OVERHEAD_BYTES}), 0)"
+_WIPED_ROWS = """
+    SELECT 1 FROM entries WHERE typeof(received_at) != 'real'
+    UNION ALL SELECT 1 FROM high_water WHERE typeof(time) != 'real'
+"""
+"""SQLite reads zeros in a page with a sound header as rows of nulls, and reports no damage."""
 
 
 class StoredEntry(NamedTuple):
@@ -116,6 +121,9 @@ class EntryFile:
             if version == 0:
                 db.executescript(_SCHEMA)
             self._inode = self._path.stat().st_ino
+            if db.execute(_WIPED_ROWS).fetchone():
+                self.damage = "a part of a page is blank"
+                raise Damaged(self.damage)
             return _contents(db)
 
     def check_in_place(self) -> None:
