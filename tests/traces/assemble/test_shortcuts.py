@@ -4,6 +4,7 @@ import json
 import random
 
 import pytest
+from opentelemetry.proto.common.v1.common_pb2 import KeyValue
 
 from benchmarks.service.load import Load
 from benchmarks.service.web_spans import web_mix
@@ -28,6 +29,15 @@ def test_the_sieve_leaves_what_reducing_would(keep, sifts):
         if not role_of(each):
             reduce_plain([each], keep)
     assert sieved == whole
+
+
+def test_an_attribute_with_a_field_of_a_later_otlp_is_not_sifted_out():
+    plumbing = otlp.span(attributes=[{"key": "http.route", "value": {"string_value": "/"}}])
+    later = KeyValue.FromString(
+        KeyValue(key="user.id", value={"int_value": 7}).SerializeToString() + b"\x78\1"
+    )
+    request = otlp.traces(plumbing, otlp.span(attributes=[later]))
+    assert decode_spans(request, plumbing_sieve(frozenset()))[1].attributes == {"user.id": 7}
 
 
 @pytest.mark.parametrize("separators", [(",", ":"), (", ", ": ")])

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
+from google.protobuf.unknown_fields import UnknownFieldSet
 from opentelemetry.proto.common.v1.common_pb2 import KeyValue
 
 from spangauge.traces.otlp.shallow import keys_request_type
@@ -33,5 +34,6 @@ class Sifting:
             if not all(map(self._sieve.is_needless, first)):
                 return False
             self._keys = keys_request_type().FromString(self._payload)
-        keys = self._keys.resource_spans[resource_index].scope_spans[scope_index].spans.attributes
-        return all(map(self._sieve.is_needless, keys))
+        merged = self._keys.resource_spans[resource_index].scope_spans[scope_index].spans
+        # An attribute with a field of a later OTLP is left out of the map, and counts as unknown.
+        return all(map(self._sieve.is_needless, merged.attributes)) and not len(UnknownFieldSet(merged))
