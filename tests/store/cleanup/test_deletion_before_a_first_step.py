@@ -62,7 +62,7 @@ def test_a_whole_turn_that_waits_for_the_batchs_span_takes_no_job_under_it(traff
 
 
 @pytest.mark.parametrize("deleted_at", [STORED, STILL_SAVED])
-@pytest.mark.parametrize(("parent", "where"), [(TURN, {}), (PLAIN, {}), (PLAIN, FAR)], ids=str)
+@pytest.mark.parametrize(("parent", "where"), [(TURN, {}), (TURN, FAR), (PLAIN, {}), (PLAIN, FAR)], ids=str)
 def test_a_sub_agent_goes_before_the_turn_ends(traffic, deleted_at, parent, where):
     between = [span(PLAIN, TURN, start=109, end=121)] if parent == PLAIN else []
     traffic.reader.at(0, earlier(JOB, BATCH, 0))

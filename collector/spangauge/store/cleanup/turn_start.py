@@ -10,8 +10,10 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from spangauge.detection.behaviour.clock import FUTURE_S
-from spangauge.store.db.schema import trace_parts
+from spangauge.store.db.schema import runs, trace_parts
 from spangauge.store.runs.catalogue import start_of
+from spangauge.store.runs.search import is_of_trace
+from spangauge.traces.assemble import decode_closing
 from spangauge.traces.assemble.packing import DAMAGE, unpack
 from spangauge.traces.dialects import stated_session
 from spangauge.traces.dialects.base import Role
@@ -32,7 +34,7 @@ def lead_of(connection: sa.Connection, turn: Run) -> float:
 
     It is at most a minute, since steps with no agent span may hang from a daemon's.
     """
-    spans = dict(_early_spans(connection, turn))
+    spans = dict(_early_roots(connection, turn)) | dict(_early_spans(connection, turn))
     paths = [(each, _upwards(each, spans)) for each in spans.values()]
     # Above a run's root, the missing span may be a batch's.
     roots = {
@@ -59,6 +61,17 @@ def _early_spans(connection: sa.Connection, turn: Run) -> Iterator[tuple[bytes, 
                 span = held.span
                 is_named = (session_id or stated_session([span])) == turn.session_id
                 yield span.span_id, _Saved(span.parent_id, held.role, span.start_ns / 1e9, is_named)
+
+
+def _early_roots(connection: sa.Connection, turn: Run) -> Iterator[tuple[bytes, _Saved]]:
+    """A run that another service was called for is stored at once, and leaves no saved spans."""
+    query = sa.select(runs.c.id, runs.c.closing).where(
+        is_of_trace(runs, turn.trace_id), runs.c.started_at <= start_of(turn)
+    )
+    for run_id, packed in connection.execute(query):
+        closing = decode_closing(packed)
+        if closing.complete and closing.end_ns / 1e9 >= start_of(turn) - FUTURE_S:
+            yield run_id.encode(), _Saved(closing.parent_id, Role.ENTRY, closing.start_ns / 1e9, False)
 
 
 def _upwards(span: _Saved, spans: Mapping[bytes, _Saved]) -> list[_Saved]:
