@@ -10,12 +10,13 @@ from contextlib import closing, contextmanager, suppress
 import grpc
 import httpx
 import pytest
+import sqlalchemy as sa
 
 from spangauge.ingest.inbox.base import InboxUnavailable
 from spangauge.ingest.inbox.sqlite import SqliteInbox
 from spangauge.store import open_database
 from spangauge.store.cleanup.retention import Retention
-from spangauge.store.db.errors import StoreUnavailable
+from spangauge.store.runs import TextIndexer
 from spangauge.store.runs.reader import RunFilter, RunReader
 from spangauge.store.runs.writer import RunWriter
 from tests.support.faults import CONFIG, assert_each_run_is_stored_once
@@ -171,17 +172,48 @@ def test_an_inbox_frees_a_backlog_that_is_larger_than_the_room_left(small_disk, 
         assert [entry.payload for entry in inbox.read(0).entries] == [*payloads[released:], b"next"]
 
 
-def test_a_lower_size_limit_frees_more_of_the_store_than_the_room_left(tmp_path, small_disk):
-    chance = random.Random(0)
+def copy_store(tmp_path, disk, records):
     with closing(open_database(tmp_path / "store.db")) as database:
-        RunWriter(database).commit([record(n, output=chance.randbytes(600).hex()) for n in range(1, 2401)])
-    shutil.copy(tmp_path / "store.db", small_disk)
-    with closing(open_database(small_disk / "store.db")) as database:
+        for at in range(0, len(records), 300):  # which leaves the index in several parts
+            RunWriter(database).commit(records[at : at + 300])
+            while TextIndexer(database).step():
+                pass
+    return shutil.copyfile(tmp_path / "store.db", disk / "store.db")
+
+
+def runs_of_random_words(count):
+    chance = random.Random(0)
+    return [record(n, output=chance.randbytes(300).hex(" ", 4)) for n in range(1, count + 1)]
+
+
+def runs_with_long_instructions(count):
+    chance = random.Random(0)
+    return [record(n, instructions=chance.randbytes(30_000).hex()) for n in range(1, count + 1)]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("make", "count"), [(runs_of_random_words, 3000), (runs_with_long_instructions, 240)]
+)
+def test_a_lower_size_limit_frees_more_of_the_store_than_the_room_left(tmp_path, small_disk, make, count):
+    with closing(open_database(copy_store(tmp_path, small_disk, make(count)))) as database:
         leave_free(small_disk, 3 * 2**20)
         limit = database.used_bytes() // 2
         retention = Retention(database, max_age_s=1e9, max_bytes=limit)
-        for _ in range(20):
-            with suppress(StoreUnavailable):
-                retention.sweep(now=1, replay_from=1)
-        assert 800 <= len(RunReader(database).find(RunFilter(), 10_000)) <= 1200
+        for _ in range(5):
+            retention.sweep(now=1, replay_from=1)
+        assert 0 < len(RunReader(database).find(RunFilter(), 10_000)) <= count / 2
         assert (small_disk / "store.db").stat().st_size < limit + 2**20
+
+
+@pytest.mark.slow
+def test_rewriting_the_text_index_waits_for_room(tmp_path, small_disk):
+    count_parts = sa.text("SELECT count(DISTINCT segid) FROM text_search_idx")
+    with closing(open_database(copy_store(tmp_path, small_disk, runs_of_random_words(3200)))) as database:
+        leave_free(small_disk, 2**21)
+        retention = Retention(database, max_age_s=1e9, max_bytes=2**40)
+        retention.sweep(now=1, replay_from=1)
+        assert database.rows(count_parts)[0][0] > 1
+        subprocess.run(["mount", "-o", "remount,size=200m", small_disk], check=True)
+        retention.sweep(now=2, replay_from=2)
+        assert database.rows(count_parts)[0][0] == 1

@@ -1,11 +1,20 @@
-"""Gives a SQLite file's free pages back to the file system, also on a disk that is nearly full."""
+"""Tells when a disk is nearly full, and gives a SQLite file's free pages back to it, also then."""
 
+import shutil
 import sqlite3
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from pathlib import Path
 
+_RESERVE_BYTES, _RESERVE_SHARE = 64 * 2**20, 0.25
+"""The lesser of these is left free, so that the store can empty the inbox and delete old runs."""
 STEP_BYTES = 2**20
 """Pages that are wiped or moved pass through the write-ahead log, so a commit needs the room it frees."""
+
+
+def is_nearly_full(directory: Path, wanted_bytes: int = 0) -> bool:
+    disk = shutil.disk_usage(directory)
+    return disk.free - wanted_bytes < min(_RESERVE_BYTES, disk.total * _RESERVE_SHARE)
 
 
 def give_back(

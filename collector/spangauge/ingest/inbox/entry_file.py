@@ -2,7 +2,6 @@
 
 import errno
 import logging
-import shutil
 import sqlite3
 import threading
 from collections.abc import Generator, Iterator
@@ -16,7 +15,7 @@ from spangauge.base.errors import UserError
 from spangauge.base.private_files import create_private
 from spangauge.base.sqlite import sqlite_pages
 from spangauge.base.sqlite.damage import KEPT_ADVICE, Damaged, draft_of, is_damage, remove, replace_and_keep
-from spangauge.base.sqlite.free_space import STEP_BYTES, give_back
+from spangauge.base.sqlite.free_space import STEP_BYTES, give_back, is_nearly_full
 from spangauge.traces.otlp.records import Signal
 
 log = logging.getLogger(__name__)
@@ -25,8 +24,6 @@ FORMAT_VERSION = 1
 ROW_OVERHEAD_BYTES = 64
 DISK_ERRORS = (sqlite3.Error, OSError)
 
-_RESERVE_BYTES, _RESERVE_SHARE = 64 * 2**20, 0.25
-"""The inbox leaves the lesser of these free. If it took the last byte, the store could never empty it."""
 _PROBE_BYTES = 2**20
 _SPARE_BYTES = 4 * 2**20
 """Free pages kept for reuse. The rest go back to the file system."""
@@ -162,8 +159,7 @@ class EntryFile:
             db.executescript("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def check_room(self, wanted_bytes: int = 0) -> None:
-        disk = shutil.disk_usage(self._path.parent)
-        if disk.free - wanted_bytes < min(_RESERVE_BYTES, disk.total * _RESERVE_SHARE):
+        if is_nearly_full(self._path.parent, wanted_bytes):
             raise OSError(errno.ENOSPC, "the disk is nearly full")
 
     def probe(self) -> None:

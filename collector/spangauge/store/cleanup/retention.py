@@ -39,6 +39,8 @@ from spangauge.traces.assemble.shelf import KEPT_FOR_S
 log = logging.getLogger(__name__)
 
 RUNS_PER_STEP = 200
+RUNS_PER_TIGHT_STEP = 5
+"""For a disk that may be too full. Deleting takes as much room as it frees, and runs can be large."""
 STEPS_PER_SWEEP = 200
 OVERDUE_S = 600.0
 """Sweeps see each run come of age. One that is this far past it follows a downtime or a wrong clock."""
@@ -85,9 +87,12 @@ class Retention:
         self._patience_s = patience_s
         self._waited_s: float | None = None
         self._swept_at: float | None = None
-        self._chores = _Chore(purge_index, PURGE_PAUSE_S), _Chore(forget_leftovers, LEFTOVERS_PAUSE_S)
+        self._purge = _Chore(purge_index, PURGE_PAUSE_S)
+        self._leftovers = _Chore(forget_leftovers, LEFTOVERS_PAUSE_S)
         self._weighed_at = -math.inf
         self._over_share = 0
+        self._runs_per_step = RUNS_PER_STEP
+        self._has_failed = False
         self._has_freed = True
         """Whether there may be space to give back. A sweep can fail or be killed before it does so."""
         self.is_behind = False
@@ -98,6 +103,21 @@ class Retention:
 
         Runs closed since `replay_from` stay: a restart reads their spans again and must recognise them.
         """
+        is_tight = self._has_failed or self._database.is_short_of_room()
+        self._runs_per_step = RUNS_PER_TIGHT_STEP if is_tight else RUNS_PER_STEP
+        self._has_failed = True
+        self._give_back_space()
+        deleted = self._sweep(now, replay_from)
+        self._give_back_space()
+        self._has_failed = False
+        return deleted
+
+    def _give_back_space(self) -> None:
+        if self._has_freed:
+            self._database.give_back_space()
+            self._has_freed = False
+
+    def _sweep(self, now: float, replay_from: float) -> dict[str, int]:
         deleted = {"age": 0, "size": 0}
         if self._swept_at is None or now < self._swept_at - FUTURE_S:
             self._bring_back_waiting(now)
@@ -126,13 +146,12 @@ class Retention:
             self._forget_monitoring_before(now - self._max_age_s)
         if self.is_behind and deleted["size"]:  # or the totals of deleted runs would push out more runs
             forget_leftovers(self._database)
-        for chore in self._chores:
-            chore.is_wanted |= any(deleted.values())
-            if not self.is_behind:
-                chore.do_if_due(self._database, now)
-        if self._has_freed:
-            self._database.give_back_space()
-            self._has_freed = False
+        if any(deleted.values()):
+            self._purge.is_wanted = self._leftovers.is_wanted = True
+        if not self.is_behind:
+            if not self._database.is_short_of_room():  # purging makes the file grow first
+                self._purge.do_if_due(self._database, now)
+            self._leftovers.do_if_due(self._database, now)
         return deleted
 
     def _believes(self, aged_before: float, now: float) -> bool:
@@ -202,12 +221,13 @@ class Retention:
         if size <= 0:
             return 0
         with self._database.writing() as connection:
-            freed = shed_parts(connection, RUNS_PER_STEP, size)
+            freed = shed_parts(connection, self._runs_per_step, size)
         self._over_share -= freed
         return freed
 
     def _delete_closed_before(self, moment: float, now: float) -> int:
-        expired = list(takewhile(lambda run: run.closed_at < moment, self._oldest(now, RUNS_PER_STEP)))
+        oldest = self._oldest(now, self._runs_per_step)
+        expired = list(takewhile(lambda run: run.closed_at < moment, oldest))
         if expired:
             with self._database.writing() as connection:
                 # A run with a lower `seq` may have committed since they were read.

@@ -64,6 +64,10 @@ class Database(ABC):
     def used_bytes(self) -> int:
         """Falls as soon as rows are deleted."""
 
+    def is_short_of_room(self) -> bool:
+        """Whether the disk is known to be nearly full."""
+        return False
+
     @abstractmethod
     def give_back_space(self) -> None: ...
 

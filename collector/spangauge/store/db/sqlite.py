@@ -13,12 +13,13 @@ import zstandard
 from spangauge.base.private_files import create_private
 from spangauge.base.process.loop import Bell
 from spangauge.base.sqlite.damage import is_damage
-from spangauge.base.sqlite.free_space import give_back
+from spangauge.base.sqlite.free_space import give_back, is_nearly_full
 from spangauge.store.db.database import Database
 from spangauge.store.db.errors import StoreUnavailable, driver_error, typed_errors
 
 log = logging.getLogger(__name__)
 
+BUSY_TIMEOUT_S = 30
 WAL_KEPT_BYTES = 32 * 2**20
 MOST_REWRITTEN_BYTES = 64 * 2**20
 """A row that once moved between pages can leave a copy, which only rewriting the file removes. That holds up
@@ -43,7 +44,7 @@ class SqliteDatabase(Database):
             create_private(path)  # SQLite gives its -wal and -shm the same mode
         engine = sa.create_engine(
             sa.URL.create("sqlite", database=str(path)),
-            connect_args={"timeout": 30},
+            connect_args={"timeout": BUSY_TIMEOUT_S},
             max_overflow=-1,
             hide_parameters=True,  # an error would quote rationales and comments in the log
             pool_use_lifo=True,  # the connection that was used last has the warmest page cache
@@ -71,18 +72,37 @@ class SqliteDatabase(Database):
             self._note_damage("it was emptied or replaced while in use")
 
     @contextmanager
-    def _handling_faults(self) -> Iterator[None]:
+    def _noticing_damage(self) -> Iterator[None]:
         with typed_errors():
             try:
                 yield
             except Exception as error:
                 if is_damage(cause := driver_error(error)) or isinstance(error, zstandard.ZstdError):
                     self._note_damage(str(cause))
-                elif getattr(cause, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL:
-                    # The log is otherwise emptied at a size that the disk may have no room for.
-                    with suppress(sa.exc.DBAPIError), self.engine.connect() as connection:
-                        _empty_log(connection)
                 raise
+
+    @contextmanager
+    def _turn_to_write(self) -> Iterator[None]:
+        with self._writer, self._noticing_damage():
+            try:
+                yield
+            finally:
+                # Otherwise the log grows for many commits, to a size that the disk has no room for.
+                if self.is_short_of_room():
+                    self._empty_log_unless_read()
+
+    def is_short_of_room(self) -> bool:
+        with suppress(OSError):  # `check_file` reports a directory that is gone
+            return is_nearly_full(self._path.parent, WAL_KEPT_BYTES)
+        return False
+
+    def _empty_log_unless_read(self) -> None:
+        with suppress(sa.exc.DBAPIError), self.engine.connect() as connection:
+            connection.exec_driver_sql("PRAGMA busy_timeout=0")
+            try:
+                _empty_log(connection)
+            finally:
+                connection.exec_driver_sql(f"PRAGMA busy_timeout={BUSY_TIMEOUT_S * 1000}")
 
     def _note_damage(self, cause: str) -> None:
         if self.damage:
@@ -99,14 +119,14 @@ class SqliteDatabase(Database):
 
     @contextmanager
     def reading(self) -> Iterator[sa.Connection]:
-        with self._handling_faults(), self.engine.connect() as connection:
+        with self._noticing_damage(), self.engine.connect() as connection:
             yield connection
 
     @contextmanager
     def writing(self) -> Iterator[sa.Connection]:
         if self.damage:
             raise StoreUnavailable(self.damage)
-        with self._writer, self._handling_faults():
+        with self._turn_to_write():
             connection, self._for_writing = self._for_writing or self._connect_for_writing(), None
             driver: Any = connection.connection.driver_connection
             changes = driver.total_changes
@@ -149,7 +169,7 @@ class SqliteDatabase(Database):
 
     @contextmanager
     def _driver_for_writing(self) -> Iterator[Any]:
-        with self._writer, self.reading() as connection:
+        with self._turn_to_write(), self.engine.connect() as connection:
             yield connection.connection.driver_connection
 
     def drop_old_copies(self) -> bool | None:
