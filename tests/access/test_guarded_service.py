@@ -102,6 +102,7 @@ def refused(service, transport, reason="unauthenticated"):
     return service.registry.get_sample_value("spangauge_requests_refused_total", labels)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("transport", ["grpc", "http"])
 def test_the_stock_exporter_sends_with_a_token_and_a_certificate(monkeypatch, service, files, transport):
     trace_id = export(monkeypatch, transport, service, **shown(files, SEND, "client"))

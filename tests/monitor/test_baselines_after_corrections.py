@@ -108,6 +108,7 @@ def test_crashes_right_after_the_correction_page():
     assert agent.runs_until_page(crash=0.2) < 150
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("gap_s", [0.2, 10])
 @pytest.mark.parametrize("turns", [0, 3])
 def test_real_crashes_stay_in_the_baseline_and_do_not_page(gap_s, turns):
@@ -118,6 +119,7 @@ def test_real_crashes_stay_in_the_baseline_and_do_not_page(gap_s, turns):
     assert agent.detector.baseline >= 0.88
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("wait_s", [330, HOUR_S, 20 * HOUR_S])
 def test_a_steady_share_of_slow_runs_does_not_page_and_hides_no_collapse(wait_s):
     agent = Agent(gap_s=30).send(12000, crash=0.02, slow=0.15, wait_s=wait_s)
@@ -125,6 +127,7 @@ def test_a_steady_share_of_slow_runs_does_not_page_and_hides_no_collapse(wait_s)
     assert agent.runs_until_page(crash=0.5, slow=0.15, wait_s=wait_s) < 100
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("slow", [0.6, 0.9])
 @pytest.mark.parametrize(
     ("gap_s", "turns", "wait_s"), [(30, 0, HOUR_S), (30, 0, 5 * HOUR_S), (30, 3, 5 * HOUR_S)]

@@ -73,6 +73,7 @@ def test_a_list_shows_every_run(client, path):
     assert all(f"<bdi>{each.run.input}</bdi>" in text for each in listed)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("format", ["adk", "mlflow"])
 @pytest.mark.parametrize("wanted", [{"dataset": "all"}, {"agent": "helper"}, {"incident": "i1"}])
 def test_an_export_is_whole(client, tmp_path, format, wanted):

@@ -1,12 +1,14 @@
 import random
 
 import httpx
+import pytest
 
 from tests.support.agent_runs import agent_runs
 from tests.support.service import ServiceProcess, wait_until
 from tests.support.traffic import Sender
 
 
+@pytest.mark.slow
 def test_a_thumb_sent_before_a_crash_is_scored_once_and_its_run_can_be_reviewed(tmp_path):
     request = agent_runs(random.Random(1), 1, broken=True)
     thumb = {"trace_id": request.resource_spans[0].scope_spans[0].spans[0].trace_id.hex(), "thumb": "down"}

@@ -87,6 +87,7 @@ def test_what_was_deleted_does_not_come_back_but_a_new_turn_is_stored(database):
     assert RunReader(database).get(stored.id) is None
 
 
+@pytest.mark.slow
 @sqlite_only
 def test_nothing_stays_of_many_runs_of_many_sizes(database, tmp_path):
     chance = random.Random(7)

@@ -107,6 +107,7 @@ def test_a_monitor_that_starts_during_the_copy_loads_the_copied_state(source, da
     assert loading[0].result() == {"baseline": b"\0\xff"}
 
 
+@pytest.mark.slow
 def test_copy_store_says_what_it_lacks(tmp_path):
     assert "Say where to copy to" in spangauge("copy-store", "--data-dir", tmp_path).stderr
     done = spangauge("copy-store", "--data-dir", tmp_path, "--store-url", "postgresql://127.0.0.1:1/store")

@@ -33,6 +33,7 @@ def run(*command, **options):
     return done
 
 
+@pytest.mark.slow
 def test_a_taken_port_is_no_obstacle_and_ctrl_c_leaves_nothing_behind(tmp_path):
     with (
         socket.create_server(("127.0.0.1", 0)) as taken,

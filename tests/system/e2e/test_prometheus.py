@@ -1,3 +1,5 @@
+import pytest
+
 from spangauge.demo.stage import AgentProcess, demo_config
 from tests.support.prometheus import DEPLOY, promtool, run_prometheus
 from tests.support.service import ServiceProcess, wait_until
@@ -10,6 +12,7 @@ def test_the_shipped_configuration_is_valid():
     assert "SUCCESS" in promtool("check", "config", DEPLOY / "prometheus.yml")
 
 
+@pytest.mark.slow
 def test_the_shipped_rules_pass_their_cases():
     assert "SUCCESS" in promtool("test", "rules", *DEPLOY.glob("*.test.yml"))
 

@@ -49,6 +49,7 @@ def stored(tmp_path_factory):
     return found
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", WAYS, ids=" ".join)
 def test_each_case_gives_its_expected_runs(stored, way):
     for case in CASES:

@@ -50,6 +50,7 @@ def read_all(inbox):
     return [entry.payload for entry in found]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", [PAGE, 512], ids=["page", "sector"])
 def test_any_block_of_the_inbox_costs_only_its_own_requests(tmp_path, size):
     filled(sound := tmp_path / "sound.db").close()

@@ -40,6 +40,7 @@ def spans_of(request):
     return request.resource_spans[0].scope_spans[0].spans
 
 
+@pytest.mark.slow
 def test_poisoned_traces_are_set_aside_and_a_restart_gets_past_them(tmp_path):
     stream = RunStream(random.Random(0))
     size = stream.spans_per_run

@@ -70,6 +70,7 @@ def failures(runs):
     return Counter(each.name for run in runs for each in PLAN.score(run) if each.outcome == "fail")
 
 
+@pytest.mark.slow
 def test_a_late_batch_seldom_changes_a_recording_and_fails_none():
     names, differing, failing = [case.name for case in cases() + untidy_cases()], [], []
     for name in names:
