@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-from rich.console import Console
 
 USUAL_WEB_PORT = 9464
 
@@ -28,6 +27,8 @@ def demo(
     ] = None,
 ) -> None:
     """Watch a real ADK agent go bad after a release, and its fix pass a gate. Needs no key."""
+    from rich.console import Console
+
     # These describe the user's own set-up, and would send the demo's spans or data into it.
     for name in [name for name in os.environ if name.startswith(("OTEL_", "SPANGAUGE_", "ADK_"))]:
         del os.environ[name]
