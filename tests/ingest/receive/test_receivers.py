@@ -1,3 +1,4 @@
+import gc
 import gzip
 import json
 import socket
@@ -21,6 +22,7 @@ from opentelemetry.sdk.trace.export import SpanExportResult
 from spangauge.base.errors import UserError
 from spangauge.ingest.inbox.entry_file import EntryFile
 from spangauge.ingest.receive.grpc import GrpcReceiver
+from spangauge.ingest.receive.intake import Submitted
 from tests.support.otlp import SPAN_ID, TRACE_ID, json_span, json_traces, logs, receivers, span, traces
 from tests.support.service import wait_until
 
@@ -262,3 +264,21 @@ def test_a_commit_that_takes_too_long_asks_for_a_retry(tmp_path, stuck_disk, mon
         assert service.metric("requests_refused", transport="http", reason="overloaded") == 1
         assert service.metric("spans_received", transport="http") == 0
         wait_until(lambda: service.inbox.stats().entries == 1, "the commit to go through all the same")
+
+
+@pytest.mark.parametrize("size", [200_000, 1_000_000])
+def test_refused_requests_are_freed_without_a_collection(service, size, caplog):
+    def count_held():
+        return sum(type(each) is Submitted for each in gc.get_objects())
+
+    post(service, traces(span()))
+    gc.collect()
+    gc.disable()
+    try:
+        for _ in range(10):
+            assert post(service, traces(span("x" * size))).status_code == 503
+            assert grpc_refusal(service, traces(span("x" * size))).code() == grpc.StatusCode.UNAVAILABLE
+        assert count_held() <= 2  # the last of each transport may still be on its way out
+    finally:
+        gc.enable()
+    assert "never retrieved" not in caplog.text

@@ -4,7 +4,6 @@ import asyncio
 import io
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from functools import partial
 
 from google.protobuf import json_format
@@ -106,9 +105,9 @@ class OtlpApp:
     async def _export_small(self, signal: Signal, body: bytes) -> Message:
         submitted = self._intake.submit("http", signal, body)
         if submitted.commit:
-            with suppress(Exception):  # the answer says what became of it
-                async with asyncio.timeout(COMMIT_TIMEOUT_S):
-                    await asyncio.wrap_future(submitted.commit)
+            committed = asyncio.wrap_future(submitted.commit)
+            await asyncio.wait([committed], timeout=COMMIT_TIMEOUT_S)
+            committed.cancel()  # or its error would be logged as unread; the answer says what became of it
         return self._intake.answer(submitted, 0)
 
     def _export(self, signal: Signal, sent: bytes, media_type: str, headers: dict[bytes, str]) -> Message:

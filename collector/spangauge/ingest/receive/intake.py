@@ -26,7 +26,6 @@ logger = logging.getLogger(__name__)
 Transport = Literal["grpc", "http"]
 
 COMMIT_TIMEOUT_S = 30
-_TOO_SLOW = "the inbox is too slow; try again"
 
 
 class Submitted(NamedTuple):
@@ -93,15 +92,9 @@ class Intake:
         transport, signal, reading, commit = submitted
         census, explanations = reading.census, FAULTS
         if commit:
-            try:
-                commit.result(timeout_s)
-            except PartlyTaken as partly:
+            if partly := _outcome_of(commit, timeout_s):
                 census.rejected["too_large"] = partly.left_out
                 explanations = FAULTS | {"too_large": str(partly)}
-            except InboxUnavailable as error:
-                raise RequestRefused(error.reason, f"{error}; try again", retryable=True) from None
-            except TimeoutError:
-                raise RequestRefused("overloaded", _TOO_SLOW, retryable=True) from None
             self._received[signal].labels(transport).inc(census.usable - census.rejected["too_large"])
         if census.ignored:
             self._rejected[signal].labels("no_span").inc(census.ignored)
@@ -129,6 +122,19 @@ class Intake:
             return ExportTraceServiceResponse(partial_success=spans)
         logs = ExportLogsPartialSuccess(rejected_log_records=total, error_message=message)
         return ExportLogsServiceResponse(partial_success=logs)
+
+
+def _outcome_of(commit: Future[None], timeout_s: float) -> PartlyTaken | None:
+    """Raising the future's own error would make a cycle, which keeps the payload until a collection."""
+    try:
+        error = commit.exception(timeout_s)
+    except TimeoutError:
+        raise RequestRefused("overloaded", "the inbox is too slow; try again", retryable=True) from None
+    if isinstance(error, InboxUnavailable):
+        raise RequestRefused(error.reason, f"{error}; try again", retryable=True)
+    if error is None or isinstance(error, PartlyTaken):
+        return error
+    raise error
 
 
 def _warn(kind: str, message: str) -> None:
