@@ -50,8 +50,8 @@ def _has_no_run(totals: sa.Table) -> sa.ColumnElement[bool]:
 
 def _over_lanes(aggregate: Callable[..., Any], column: sa.Column[int]) -> sa.ScalarSelect[int]:
     """The lanes of a total go together. With NOT EXISTS, PostgreSQL may hash the whole table."""
-    totals, other = column.table, column.table.alias()
-    is_same = is_same_total(totals, other, totals)
+    other = column.table.alias()
+    is_same = is_same_total(column.table, other)
     return sa.select(aggregate(other.c[column.name])).where(is_same).scalar_subquery()
 
 

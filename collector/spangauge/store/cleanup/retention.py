@@ -105,7 +105,7 @@ class Retention:
         """
         is_tight = self._has_failed or self._database.is_short_of_room()
         self._runs_per_step = RUNS_PER_TIGHT_STEP if is_tight else RUNS_PER_STEP
-        self._has_failed = True
+        self._has_failed = True  # until the sweep has ended without an error
         self._give_back_space()
         deleted = self._sweep(now, replay_from)
         self._give_back_space()

@@ -41,8 +41,8 @@ def lead_of(connection: sa.Connection, turn: Run) -> float:
         path[-1].parent_id
         for each, path in paths
         if each.is_of_conversation and each.role and all(step.role <= Role.INNER_AGENT for step in path)
-    }
-    leads = (start_of(turn) - each.start for each, path in paths if path[-1].parent_id in roots - {b""})
+    } - {b""}
+    leads = (start_of(turn) - each.start for each, path in paths if path[-1].parent_id in roots)
     return min(max([0.0, *leads]), FUTURE_S)
 
 

@@ -184,8 +184,8 @@ def _key(table: sa.Table) -> tuple[str, ...]:
     return tuple(column.name for column in table.primary_key if column.name != "lane")
 
 
-def is_same_total(table: sa.Table, one: sa.FromClause, other: sa.FromClause) -> sa.ColumnElement[bool]:
-    return sa.and_(*(one.c[name] == other.c[name] for name in _key(table)))
+def is_same_total(table: sa.Table, other: sa.FromClause) -> sa.ColumnElement[bool]:
+    return sa.and_(*(other.c[name] == table.c[name] for name in _key(table)))
 
 
 def _grouped(rows: Iterable[Sequence[Any]]) -> list[Alike]:
