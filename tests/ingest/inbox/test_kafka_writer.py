@@ -1,4 +1,5 @@
 import random
+import socket
 from contextlib import closing
 
 import pytest
@@ -95,6 +96,18 @@ def test_a_wrong_property_or_a_missing_secret_stops_the_start(kafka, client):
         client(KafkaSettings(brokers=kafka.brokers, properties={"security.protcol": "SSL"}))
     with pytest.raises(UserError, match=r"sasl\.password is not set"):
         client(KafkaSettings(brokers=kafka.brokers, secret_properties={"sasl.password": "NOT_SET_ANYWHERE"}))
+
+
+@pytest.mark.slow
+def test_brokers_that_never_answer_hold_up_no_request(monkeypatch):
+    payload = agent_runs(random.Random(0), 1).SerializeToString()
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        settings = KafkaSettings(brokers=f"127.0.0.1:{silent.getsockname()[1]}")
+        monkeypatch.setattr("spangauge.ingest.inbox.kafka.writer.TIMEOUT_S", 0)
+        with closing(KafkaWriter(settings)) as writer:
+            monkeypatch.setattr("spangauge.ingest.inbox.kafka.writer.TIMEOUT_S", 60)
+            refusal = writer.append("traces", payload).exception(0)
+            assert (refusal.reason, writer.fault) == ("broker_error", "connecting to Kafka")
 
 
 @pytest.mark.slow

@@ -53,7 +53,7 @@ class InboxWriter(Protocol):
     def append(self, signal: Signal, payload: bytes) -> Future[None]:
         """Done once the request is durable. Fails with InboxUnavailable or PartlyTaken. Raises TooLarge.
 
-        An event loop calls it, so it does not wait for the write. At start-up it may wait for a connection.
+        An event loop calls it, so it waits neither for the write nor for a connection.
         """
 
     def note_refusal(self) -> None:

@@ -83,6 +83,7 @@ class KafkaWriter:
         self._loops = ExitStack()
         self._loops.enter_context(Loop("Kafka acknowledgements", self._take_acknowledgements, 0.01))
         self._loops.enter_context(Loop("Kafka check", self._check, CHECK_PAUSE_S))
+        self._checked.wait(TIMEOUT_S)  # or the first requests would be refused although Kafka is there
 
     @property
     def fault(self) -> str | None:
@@ -90,7 +91,6 @@ class KafkaWriter:
         return self._failure if self._checked.is_set() else "connecting to Kafka"
 
     def append(self, signal: Signal, payload: bytes) -> Future[None]:
-        self._checked.wait(TIMEOUT_S)
         fault, producer = self.fault, self._producer
         if self._closing.is_set():
             return _refused("shutting_down", "spangauge is shutting down")
