@@ -2,7 +2,7 @@
 
 import base64
 import math
-from itertools import chain, compress
+from itertools import chain, compress, filterfalse
 from operator import attrgetter
 from typing import Any
 
@@ -39,7 +39,8 @@ class SpanAttributes:
             self.fill_in()
 
     def fill_in(self) -> None:
-        self._known.learn(list(set(chain.from_iterable(self._encoded)).difference(self._known)))
+        # `set.difference` would walk all that is known, which grows with the request.
+        self._known.learn([*filterfalse(self._known.__contains__, set(chain.from_iterable(self._encoded)))])
         find = self._known.__getitem__
         for span, encoded in zip(self._spans, self._encoded, strict=True):
             span.attributes = dict(map(find, encoded))
