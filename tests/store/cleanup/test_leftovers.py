@@ -4,13 +4,16 @@ from contextlib import contextmanager
 
 import pytest
 import sqlalchemy as sa
+from msgspec.structs import replace
 
 from spangauge.store.cleanup import Deletion, Retention
-from spangauge.store.cleanup.leftovers import forget_leftovers
+from spangauge.store.cleanup.leftovers import forget_leftovers, forget_names
 from spangauge.store.cleanup.retention import LEFTOVERS_PAUSE_S
-from spangauge.store.db.schema import run_blocks, run_totals, runs, score_totals, score_trends
+from spangauge.store.db.schema import run_blocks, run_entries, run_totals, runs, score_totals, score_trends
 from spangauge.store.runs import RunFilter, RunReader, RunWriter
 from spangauge.store.runs.catalogue import RUNS_PER_BLOCK
+from spangauge.store.runs.summaries import Summaries
+from spangauge_scorers import ToolCall
 from tests.support.records import record, verdict
 
 TOTALS = (run_totals, score_totals, score_trends)
@@ -109,18 +112,67 @@ def test_a_deletion_takes_every_lane_of_a_total_with_its_last_run(database, lane
         assert [values(database, table.c.runs) for table in TOTALS] == [left] * 3
 
 
-def test_a_deletion_looks_only_at_the_totals_of_its_runs(database):
+def test_a_deletion_leaves_the_totals_between_those_of_its_runs(database):
     RunWriter(database).commit([record(n, verdict(True), at=n * 3600) for n in (1, 2, 3)])
-    times = run_totals.c.hour, score_totals.c.hour, score_trends.c.start
-    for time in times:
-        execute(database, time.table.update().where(time == 7200).values(runs=0))
     Deletion(database).delete([f"{number:032x}" for number in (1, 3)], [], 20_000)
+    times = run_totals.c.hour, score_totals.c.hour, score_trends.c.start
     assert [values(database, time) for time in times] == [[7200]] * 3
+
+
+def named(number, name, *feedback, **fields):
+    names = {each: f"{name} {each}" for each in ("agent", "version", "environment", "model")}
+    return record(number, *feedback, tool_calls=[ToolCall(name=f"{name} tool")], **names | fields)
+
+
+def names_in(database):
+    rows = (row for table in (*TOTALS, run_blocks) for row in database.rows(table.select()))
+    return {cell.split()[0] for row in rows for cell in row if " " in str(cell)}
+
+
+def test_a_deletion_takes_the_names_that_no_other_run_has(database):
+    writer = RunWriter(database)
+    writer.commit([named(1, "shared"), named(2, "own")])
+    writer.commit([record(n) for n in range(3, 2 * RUNS_PER_BLOCK)])
+    writer.commit([named(1000, "shared"), named(1001, "own")])
+    Deletion(database).delete([f"{number:032x}" for number in (2, 1000, 1001)], [], 9000)
+    assert names_in(database) == {"shared"}
+    assert Summaries(database).choices().tools == ["shared tool"]
+    assert len(RunReader(database).find(RunFilter(tool="shared tool", version="shared version"), 9)) == 1
+
+
+@pytest.mark.parametrize("deleted", ["once it is whole", "before its root names it"])
+def test_a_deletion_takes_the_names_that_a_run_had_while_provisional(database, deleted):
+    writer, deletion = RunWriter(database), Deletion(database)
+    early, whole = named(1, "early", verdict(False)), named(1, "whole", verdict(True), session_id="s1")
+    writer.commit([early, *(named(n, "other", verdict(True)) for n in range(2, RUNS_PER_BLOCK + 9))])
+    if deleted != "once it is whole":
+        deletion.delete([], ["s1"], 9000)
+    writer.commit([whole._replace(closing=replace(whole.closing, revision=1))])
+    if deleted == "once it is whole":
+        deletion.delete([], ["s1"], 9000)
+    else:
+        deletion.finish(9001)
+    assert names_in(database) == {"other"}
+
+
+def test_a_run_that_comes_while_a_deletion_looks_for_unused_names_keeps_its_own(database, monkeypatch):
+    RunWriter(database).commit([named(1, "shared", verdict(True))])
+    execute(database, run_entries.delete())
+    writing = database.writing
+
+    def overtaken():
+        monkeypatch.undo()
+        RunWriter(database).commit([named(2, "shared", verdict(True))])
+        return writing()
+
+    monkeypatch.setattr(database, "writing", overtaken)
+    forget_names(database)
+    assert len(RunReader(database).find(RunFilter(tool="shared tool"), 9)) == 1
 
 
 @pytest.mark.parametrize("is_asked_for", [False, True], ids=["retention", "deletion"])
 def test_no_table_of_totals_or_marks_is_scanned_under_the_lock(database, monkeypatch, is_asked_for):
-    RunWriter(database).commit([record(n, verdict(True), at=n * 3600) for n in (1, 2)])
+    RunWriter(database).commit([record(n, verdict(True), at=n * 3600, version=f"v{n}") for n in (1, 2)])
     is_postgres, writing, plans = database.is_shared, database.writing, []
 
     def explain(connection, cursor, statement, parameters, context, is_many):
@@ -142,7 +194,7 @@ def test_no_table_of_totals_or_marks_is_scanned_under_the_lock(database, monkeyp
         delete(database, 1)
     else:
         Retention(database, 1, 2**40).sweep(9000, 9000)
-    assert {name for name, _ in plans} == ({table.name for table in TOTALS} if is_asked_for else NAMES)
+    assert {name for name, _ in plans} == NAMES
     for name, plan in plans:
         first = "facet" if name == "run_blocks" else "service_name"
         wanted = f"Index Cond: (({first} = " if is_postgres else f"SEARCH {name} USING PRIMARY KEY ({first}=?"

@@ -14,7 +14,7 @@ from spangauge.store.cleanup.choosing import (
     expired_copies,
     shares,
 )
-from spangauge.store.cleanup.leftovers import ErasingRollups
+from spangauge.store.cleanup.leftovers import forget_names
 from spangauge.store.conversations.changes import delete_turns
 from spangauge.store.db.database import Database, chunks
 from spangauge.store.db.schema import (
@@ -37,6 +37,7 @@ from spangauge.store.runs.later_turns import cut_stored, later_turns, note_delet
 from spangauge.store.runs.open_traces import delete_buried_parts, is_open
 from spangauge.store.runs.pieces import delete_unused_pieces
 from spangauge.store.runs.replacing import retract_provisional
+from spangauge.store.runs.rollups import Rollups
 from spangauge.store.runs.text_index import purge_index, unindex_listed, unindex_runs
 from spangauge.store.runs.tombstones import (
     ConversationScope,
@@ -71,7 +72,7 @@ class Deletion:
     def __init__(self, database: Database, wait_for_inbox: WaitForInbox | None = None) -> None:
         self._database = database
         self._wait_for_inbox = wait_for_inbox
-        self._rollups = ErasingRollups()
+        self._rollups = Rollups()
         self._still_in_inbox: dict[frozenset[str], set[bytes]] = {}
         """By request, what to look for in the inbox when it is repeated: its runs are deleted by then."""
         self._still_open: dict[frozenset[str], tuple[set[str], float]] = {}
@@ -110,6 +111,7 @@ class Deletion:
             traces = {*trace_ids, *(run.trace_id for run in deleted), *rewritten}
             conversations = {*session_ids, *(run.session_id for run in deleted if run.session_id)}
             delete_buried_parts(connection, traces, conversations, now)
+        forget_names(self._database)
         marks = {*map(bytes.fromhex, traces), *(mark for each in conversations for mark in _marks(each))}
         asked = frozenset([*trace_ids, *session_ids])
         overwritten = self._overwrite(asked, marks)
@@ -129,14 +131,15 @@ class Deletion:
         with self._database.writing() as connection:
             left = {id_: run for each in trace_ids for id_, run in left_over(connection, each).items()}
             note_swept(connection, trace_ids)
-            if not left:
-                return
-            rewritten = self._erase(connection, left, [], now)
-            traces = {*rewritten, *(run.trace_id for run in left.values())}
-            conversations = {run.session_id for run in left.values() if run.session_id}
-            delete_buried_parts(connection, traces, conversations, now)
-        purge_index(self._database)
-        self._database.drop_old_copies()
+            if left:
+                rewritten = self._erase(connection, left, [], now)
+                traces = {*rewritten, *(run.trace_id for run in left.values())}
+                conversations = {run.session_id for run in left.values() if run.session_id}
+                delete_buried_parts(connection, traces, conversations, now)
+        forget_names(self._database)  # the turn may also have taken a provisional run back
+        if left:
+            purge_index(self._database)
+            self._database.drop_old_copies()
 
     def _erase(
         self,

@@ -14,6 +14,7 @@ from spangauge.base.metrics.labels import AgentKey, label_value
 from spangauge.base.text import clean
 from spangauge.detection.behaviour.clock import FUTURE_S
 from spangauge.detection.incidents.slices import instruction_hash
+from spangauge.store.db.database import fetch_at_once
 from spangauge.store.db.inserting import insert_rows
 from spangauge.store.db.schema import run_blocks, run_entries
 from spangauge.store.db.turns import lane_of
@@ -25,6 +26,7 @@ RUNS_PER_BLOCK = 256
 LAST_MOMENT = 6e11
 """Later than any run."""
 NAME_FACETS = ("service_name", "environment", "agent", "version", "status", "model")
+TOOL_FACET = "tool"
 
 
 class SearchRow(NamedTuple):
@@ -126,13 +128,24 @@ def add_entries(connection: sa.Connection, entries: Iterable[SearchRow]) -> None
     note_unindexed(connection, (row.seq for row in rows))
 
 
+def names_in_block(connection: sa.Connection, block: int) -> set[tuple[str, str]]:
+    """The facets and names that its entries have now."""
+    low = block * RUNS_PER_BLOCK
+    query = sa.select(*run_entries.c[("tools", *NAME_FACETS)]).distinct()
+    rows = fetch_at_once(connection, query.where(run_entries.c.seq.between(low, low + RUNS_PER_BLOCK - 1)))
+    return {each for tools, *names in rows for each in _named(tools, names)}
+
+
+def _named(tools: str, names: Sequence[str]) -> list[tuple[str, str]]:
+    return [*zip(NAME_FACETS, names, strict=True), *((TOOL_FACET, name) for name in tools.split("\n"))]
+
+
 def mark_entries(connection: sa.Connection, rows: Sequence[SearchRow]) -> None:
     marks: set[tuple[str, str, int]] = set()
     for block, tools, *names in {
         (row.seq // RUNS_PER_BLOCK, row.tools, *row[1:6], row.model) for row in rows
     }:
-        named = [*zip(NAME_FACETS, names, strict=True), *(("tool", name) for name in tools.split("\n"))]
-        marks.update((facet, name, block) for facet, name in named if name)
+        marks.update((facet, name, block) for facet, name in _named(tools, names) if name)
     minutes = {(row.at // 60, row.seq // RUNS_PER_BLOCK) for row in rows}
     marks.update(("minute", minute_label(minute * 60), block) for minute, block in minutes)
     mark_blocks(connection, marks)

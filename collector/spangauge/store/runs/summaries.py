@@ -138,7 +138,7 @@ def _marked(facet: str) -> sa.Select[Any]:
     names = distinct_names(run_blocks.c.name, run_blocks.c.facet == facet, MAX_CHOICES)
     if facet != "agent":
         return names
-    # A block keeps its marks when a run is deleted, or merged into its parent.
+    # A block keeps its marks when a run expires, or is merged into its parent.
     name = names.subquery().c.name
     is_no_name = (name == AgentKey.of(None, None, None).agent) | (sa.func.length(name) >= MAX_LABEL_LENGTH)
     return sa.select(name).where(is_no_name | sa.exists().where(runs.c.agent == name))
