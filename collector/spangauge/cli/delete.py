@@ -90,6 +90,7 @@ def delete(
     elif not deleted.overwritten:
         typer.echo(
             "The words are still on disk: in the inbox, behind a trace that is still open, or in the store's "
-            "write-ahead log, which a long read holds. Run this again in a few minutes."
+            "write-ahead log, which a long read holds. Run this again in a few minutes. If the disk is "
+            "nearly full, free some space first."
         )
         raise typer.Exit(1)

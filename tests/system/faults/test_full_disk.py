@@ -15,11 +15,13 @@ import sqlalchemy as sa
 from spangauge.ingest.inbox.base import InboxUnavailable
 from spangauge.ingest.inbox.sqlite import SqliteInbox
 from spangauge.store import open_database
+from spangauge.store.cleanup import Deletion
 from spangauge.store.cleanup.retention import Retention
 from spangauge.store.runs import TextIndexer
 from spangauge.store.runs.reader import RunFilter, RunReader
 from spangauge.store.runs.writer import RunWriter
 from tests.support.faults import CONFIG, assert_each_run_is_stored_once
+from tests.support.planted import found_in
 from tests.support.records import record
 from tests.support.service import ServiceProcess, wait_until
 from tests.support.traffic import RunStream, Sender
@@ -217,3 +219,39 @@ def test_rewriting_the_text_index_waits_for_room(tmp_path, small_disk):
         subprocess.run(["mount", "-o", "remount,size=200m", small_disk], check=True)
         retention.sweep(now=2, replay_from=2)
         assert database.rows(count_parts)[0][0] == 1
+
+
+def with_conversation(records, every):
+    for each in records[::every]:
+        each.run.session_id, each.run.input = "s1", "Where is my marmalade?"
+    return records
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("make", "count", "every"),
+    [(runs_of_random_words, 3200, 20), (runs_with_long_instructions, 240, 2)],
+    ids=["all over the text index", "larger than the room left"],
+)
+def test_a_deletion_takes_the_runs_at_once_and_overwrites_them_when_there_is_room(
+    tmp_path, small_disk, make, count, every
+):
+    records = with_conversation(make(count), every)
+    with closing(open_database(copy_store(tmp_path, small_disk, records))) as database:
+        leave_free(small_disk, 3 * 2**20)
+        deleted = Deletion(database).delete([], ["s1"], 10)
+        assert (deleted.runs, deleted.overwritten) == (count // every, False)
+        assert RunReader(database).find(RunFilter(text="marmalade"), 9) == []
+        assert shutil.disk_usage(small_disk).free > 2 * 2**20
+        (small_disk / "filler").unlink()
+        subprocess.run(["mount", "-o", "remount,size=200m", small_disk], check=True)
+        assert Deletion(database).delete([], ["s1"], 20).overwritten
+        assert found_in(small_disk, "marmalade") == []
+
+
+def test_a_store_that_is_small_for_the_room_left_is_overwritten_at_once(tmp_path, small_disk):
+    records = with_conversation(runs_of_random_words(10), 2)
+    with closing(open_database(copy_store(tmp_path, small_disk, records))) as database:
+        leave_free(small_disk, 3 * 2**20)
+        assert Deletion(database).delete([], ["s1"], 10).overwritten
+        assert found_in(small_disk, "marmalade") == []

@@ -35,10 +35,10 @@ from spangauge.store.runs.buried import left_over, note_swept, unswept_traces
 from spangauge.store.runs.catalogue import start_of
 from spangauge.store.runs.later_turns import cut_stored, later_turns, note_deleted
 from spangauge.store.runs.open_traces import delete_buried_parts, is_open
-from spangauge.store.runs.pieces import delete_unused_pieces
+from spangauge.store.runs.pieces import sweep_pieces
 from spangauge.store.runs.replacing import retract_provisional
 from spangauge.store.runs.rollups import Rollups
-from spangauge.store.runs.text_index import purge_index, unindex_listed, unindex_runs
+from spangauge.store.runs.text_index import note_unindexed, purge_index, unindex_listed
 from spangauge.store.runs.tombstones import (
     ConversationScope,
     bury,
@@ -57,7 +57,7 @@ WaitForInbox = Callable[[Collection[bytes], float], bool]
 class Deleted:
     runs: int
     overwritten: bool | None
-    """False while the inbox or the write-ahead log still holds the words: ask again.
+    """False while the inbox or the write-ahead log holds the words, or the disk is too full: ask again.
 
     None if it cannot be known: on PostgreSQL, and in a SQLite file that is too large to rewrite.
     """
@@ -111,7 +111,7 @@ class Deletion:
             traces = {*trace_ids, *(run.trace_id for run in deleted), *rewritten}
             conversations = {*session_ids, *(run.session_id for run in deleted if run.session_id)}
             delete_buried_parts(connection, traces, conversations, now)
-        forget_names(self._database)
+        self._sweep()
         marks = {*map(bytes.fromhex, traces), *(mark for each in conversations for mark in _marks(each))}
         asked = frozenset([*trace_ids, *session_ids])
         overwritten = self._overwrite(asked, marks)
@@ -136,10 +136,9 @@ class Deletion:
                 traces = {*rewritten, *(run.trace_id for run in left.values())}
                 conversations = {run.session_id for run in left.values() if run.session_id}
                 delete_buried_parts(connection, traces, conversations, now)
-        forget_names(self._database)  # the turn may also have taken a provisional run back
+        self._sweep()  # the turn may also have taken a provisional run back
         if left:
-            purge_index(self._database)
-            self._database.drop_old_copies()
+            self._rewrite()
 
     def _erase(
         self,
@@ -162,8 +161,6 @@ class Deletion:
         for chunk in chunks(sorted({*trace_ids, *(run.trace_id for run in deleted)})):
             connection.execute(waiting_scores.delete().where(waiting_scores.c.trace_id.in_(chunk)))
         _forget_examples(connection, by_id.keys(), trace_ids)
-        unindex_listed(connection)
-        delete_unused_pieces(connection)
         return rewritten
 
     def _overwrite(self, asked: frozenset[str], marks: set[bytes]) -> bool | None:
@@ -171,9 +168,21 @@ class Deletion:
         wait = None if self._database.is_shared else self._wait_for_inbox
         if wait and not wait(marks, INBOX_WAIT_S):
             self._still_in_inbox[asked] = marks
-        purge_index(self._database)
-        overwritten = self._database.drop_old_copies()
+        overwritten = self._rewrite()
         return False if asked in self._still_in_inbox else overwritten
+
+    def _sweep(self) -> None:
+        """Takes what only the deleted runs used, in steps that fit on a nearly full disk."""
+        sweep_pieces(self._database)
+        forget_names(self._database)
+
+    def _rewrite(self) -> bool | None:
+        """Each of these makes the files grow first."""
+        if not self._database.has_room_to_rewrite():
+            return False
+        unindex_listed(self._database)
+        purge_index(self._database)
+        return self._database.drop_old_copies()
 
     def _delete_runs(self, connection: sa.Connection, by_id: dict[str, Run], now: float) -> None:
         ids = list(by_id)
@@ -190,7 +199,7 @@ class Deletion:
         connection.execute(outcomes.delete().where(outcomes.c.run_seq.in_(seqs)))
         connection.execute(replaced_runs.delete().where(replaced_runs.c.by_seq.in_(seqs)))
         connection.execute(run_entries.delete().where(run_entries.c.seq.in_(seqs)))
-        unindex_runs(connection, seqs)
+        note_unindexed(connection, seqs)
         delete_runs(connection, runs, runs.c.id.in_(ids))
         for table in PEOPLES_WORK:
             connection.execute(table.delete().where(table.c.run_id.in_(ids)))

@@ -68,6 +68,10 @@ class Database(ABC):
         """Whether the disk is known to be nearly full."""
         return False
 
+    def has_room_to_rewrite(self) -> bool:
+        """Whether the text index and the file can be written anew without filling the disk."""
+        return True
+
     @abstractmethod
     def give_back_space(self) -> None: ...
 

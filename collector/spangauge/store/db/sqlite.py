@@ -1,6 +1,7 @@
 """The embedded store: one SQLite file."""
 
 import logging
+import shutil
 import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -96,6 +97,12 @@ class SqliteDatabase(Database):
             return is_nearly_full(self._path.parent, WAL_KEPT_BYTES)
         return False
 
+    def has_room_to_rewrite(self) -> bool:
+        # The new file passes through the write-ahead log, and the index may grow by its own size.
+        return (
+            not self.is_short_of_room() or shutil.disk_usage(self._path.parent).free > 2 * self.used_bytes()
+        )
+
     def _empty_log_unless_read(self) -> None:
         with suppress(sa.exc.DBAPIError), self.engine.connect() as connection:
             connection.exec_driver_sql("PRAGMA busy_timeout=0")
@@ -178,7 +185,7 @@ class SqliteDatabase(Database):
         False if a reader still needs the log. None if the file is too large to rewrite.
         """
         is_small = self.used_bytes() <= MOST_REWRITTEN_BYTES
-        with self._writer, self.reading() as connection:
+        with self._turn_to_write(), self.engine.connect() as connection:
             if not _empty_log(connection):
                 return False
             if not is_small:

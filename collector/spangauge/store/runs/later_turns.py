@@ -14,7 +14,7 @@ from spangauge.store.runs.bodies import has_history, rewrite_run, unpack_runs, u
 from spangauge.store.runs.catalogue import start_of
 from spangauge.store.runs.history import ComparableTurn, Cut, cut_turns, turns_of
 from spangauge.store.runs.searched_text import searchable_text
-from spangauge.store.runs.text_index import unindex_runs
+from spangauge.store.runs.text_index import note_unindexed
 from spangauge.store.runs.tombstones import (
     bury,
     conversation_keys,
@@ -135,7 +135,7 @@ def _rewrite(connection: sa.Connection, seq: int, cut: Cut) -> None:
     rewrite_run(connection, seq, cut.run)
     for table in (run_entries, kept_entries):
         connection.execute(table.update().filter_by(seq=seq).values(text=searchable_text(cut.run)))
-    unindex_runs(connection, [seq])
+    note_unindexed(connection, [seq])
     explained = sa.select(scores.c.scorer, scores.c.rationale).filter_by(run_seq=seq)
     for scorer, rationale in connection.execute(explained).all():
         if (left := cut.rationale(rationale)) != rationale:

@@ -6,6 +6,7 @@ piece. Two writers that bring the same new text at the same moment each store it
 """
 
 import hashlib
+import math
 from collections import Counter
 from collections.abc import Collection, Mapping
 from typing import Any
@@ -13,6 +14,7 @@ from typing import Any
 import msgspec
 import sqlalchemy as sa
 
+from spangauge.base.sqlite.free_space import STEP_BYTES
 from spangauge.store.db.compression import compress, decompress
 from spangauge.store.db.database import Database, chunks
 from spangauge.store.db.inserting import insert_returning, insert_rows
@@ -26,7 +28,9 @@ _KEYS: sa.BindParameter[Any] = sa.bindparam("keys", expanding=True)
 _IDS = sa.select(pieces.c.digest, pieces.c.id).where(pieces.c.digest.in_(_KEYS))
 _CONTENTS = sa.select(pieces.c.id, pieces.c.zstd).where(pieces.c.id.in_(_KEYS))
 _COUNT = pieces.update().where(pieces.c.id.in_(_KEYS)).values(uses=pieces.c.uses + sa.bindparam("more"))
-_IS_UNUSED = pieces.c.id.in_(_KEYS) & (pieces.c.uses <= 0)
+_UNUSED = sa.select(pieces.c.id, sa.func.length(pieces.c.zstd)).where(
+    pieces.c.id.in_(_KEYS), pieces.c.uses <= 0
+)
 _SOME_CHANGES = sa.select(piece_changes.c.id).limit(CHANGES_PER_READ).correlate(None)
 _TAKE_CHANGES = (
     piece_changes.delete().where(piece_changes.c.id.in_(_SOME_CHANGES)).returning(piece_changes.c.body)
@@ -56,10 +60,16 @@ def release_pieces(connection: sa.Connection, uses: Counter[int]) -> None:
     count_uses(connection, {id_: -count for id_, count in uses.items()})
 
 
-def delete_unused_pieces(connection: sa.Connection) -> None:
-    """Call it only in `Database.writing`: a writer beside it could be about to use one."""
-    for chunk in chunks(_add_up_changes(connection)):
-        connection.execute(pieces.delete().where(_IS_UNUSED), {"keys": chunk})
+def delete_unused_pieces(connection: sa.Connection, most_bytes: float = math.inf) -> bool:
+    """True if some are left. Call it only in `Database.writing`: another writer could be about to use one."""
+    unused, going = _rows(connection, _UNUSED, _add_up_changes(connection)), []
+    while unused and most_bytes > 0:
+        id_, size = unused.pop()
+        going.append(id_)
+        most_bytes -= size
+    for chunk in chunks(going):
+        connection.execute(pieces.delete().where(pieces.c.id.in_(chunk)))
+    return _note_unused(connection, unused)
 
 
 def sweep_pieces(database: Database) -> None:
@@ -69,11 +79,16 @@ def sweep_pieces(database: Database) -> None:
             return
     with database.ingesting() as connection:
         take_turn(connection, "pieces")
-        unused = _rows(connection, sa.select(pieces.c.id).where(_IS_UNUSED), _add_up_changes(connection))
-        count_uses(connection, {id_: 0 for (id_,) in unused})  # so that the next look includes them
-    if unused:
+        has_unused = _note_unused(connection, _rows(connection, _UNUSED, _add_up_changes(connection)))
+    while has_unused:
         with database.writing() as connection:
-            delete_unused_pieces(connection)
+            has_unused = delete_unused_pieces(connection, STEP_BYTES)
+
+
+def _note_unused(connection: sa.Connection, unused: list[Any]) -> bool:
+    """So that the next look includes them. Returns whether there are any."""
+    count_uses(connection, {id_: 0 for id_, _ in unused})
+    return bool(unused)
 
 
 def _add_up_changes(connection: sa.Connection) -> list[int]:

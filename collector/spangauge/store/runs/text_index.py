@@ -41,7 +41,7 @@ _MATCH: sa.Select[Any, Any] = sa.select(sa.column("rowid"), sa.true()).select_fr
 
 
 def note_unindexed(connection: sa.Connection, seqs: Iterable[int]) -> None:
-    """Call it in the transaction that stores or changes these runs' entries."""
+    """Call it in the transaction that stores, changes or deletes these runs' entries."""
     _list(connection, {seq // RUNS_PER_PAGE for seq in seqs})
 
 
@@ -64,15 +64,14 @@ def index_page(connection: sa.Connection, page: int) -> None:
     add_prints(connection, page, strips)
 
 
-def unindex_runs(connection: sa.Connection, seqs: Iterable[int]) -> None:
-    """Takes their words out at once, and leaves their pages to the indexer. Needs `Database.writing`."""
-    _list(connection, _take_out(connection, text_pages.c.page.in_({seq // RUNS_PER_PAGE for seq in seqs})))
-
-
-def unindex_listed(connection: sa.Connection) -> None:
-    """A page that is indexed and listed may hold a replaced run's words. Needs `Database.writing`."""
-    _take_out(connection, text_pages.c.page.in_(sa.select(unindexed_pages.c.page)))
-    _unlist_empty(connection, sa.true())
+def unindex_listed(database: Database) -> None:
+    """A page that is indexed and listed may hold a deleted or replaced run's words. Each is a commit."""
+    is_listed = text_pages.c.page.in_(sa.select(unindexed_pages.c.page))
+    for (page,) in database.rows(sa.select(text_pages.c.page).where(is_listed)):
+        with database.writing() as connection:  # the indexer may have been first
+            _take_out(connection, is_listed & (text_pages.c.page == page))
+    with database.writing() as connection:
+        _unlist_empty(connection, sa.true())
 
 
 def unindex_through(connection: sa.Connection, seq: int) -> None:
