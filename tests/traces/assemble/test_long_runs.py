@@ -93,7 +93,33 @@ def test_media_is_reduced_alike_however_it_is_written(spell, head):
     data = base64.b64encode(head + random.Random(0).randbytes(30_000)).decode()
     written, expected = spell(data), spell("HERE").replace("HERE", without_media(data))
     for before in ("." * count for count in range(4000, 4100)):
-        assert without_media(f"{before} {written} ends") == f"{before} {expected} ends"
+        assert without_media(f"{before} {written}\nends") == f"{before} {expected}\nends"
+
+
+NEXT_LINES = [
+    "password=Xk29vmQ83zzPq",
+    'DbToken="Xk29vmQ83zzPq"',
+    "AKIA" + "IOSFODNN7EXAMPL2",
+    KEY,
+    "ORD-48213 shipped",
+    "myApiKey: Xk29vmQ83zzPq",
+    "Done",
+    "0f9a" * 15,
+]
+
+
+@pytest.mark.parametrize("line", NEXT_LINES)
+@pytest.mark.parametrize("spell", [str, json.dumps])
+@pytest.mark.parametrize("width", [64, 76])
+def test_wrapped_media_of_any_size_leaves_the_lines_around_it(line, spell, width):
+    for size in range(12_000, 12_057):
+        data = base64.b64encode(b"\x89PNG\r\n\x1a\n" + random.Random(size).randbytes(size)).decode()
+        lines = [data[at : at + width] for at in range(0, len(data), width)]
+        reduced = without_media(spell("\n".join([line, *lines, line])))
+        before, summary, *rest, after = (json.loads(reduced) if spell is json.dumps else reduced).split("\n")
+        assert (before, summary[:11], after) == (line, "[image/png,", line)
+        assert rest in ([], lines[-1:])
+        assert len("".join(rest)) <= 16
 
 
 def test_a_list_of_long_ids_is_no_media():

@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import re
+from functools import cache
 
 import filetype
 
@@ -13,11 +14,12 @@ _STRIDE = SHORTEST // 2
 _LETTER, _SLASH = "[A-Za-z0-9+/_-]", r"\\{1,15}+/"
 """Some JSON writers escape each slash, and JSON inside JSON escapes that again."""
 _BREAK = r"(?:\r|\\{1,8}+r)?(?:\n|\\{1,8}+n)"
-_LINE = rf"(?:{_LETTER}|{_SLASH}){{60,76}}+"
+_CHARACTER = rf"(?:{_LETTER}|{_SLASH})"
 _BASE64 = re.compile(rf"(?:{_LETTER}++|{_SLASH})++")
-_NEXT_LINES = re.compile(rf"(?:{_BREAK}{_LINE}){{3}}")
-_WRAPPED = re.compile(rf"(?:{_LINE}{_BREAK}){{3,}}+(?:{_LETTER}|{_SLASH}){{0,76}}+")
-"""As the `base64` command and mail write it."""
+_NEXT_LINE = re.compile(rf"{_BREAK}({_CHARACTER}{{60,76}}+)")
+_END_OF_DATA = rf"""\Z|{_BREAK}|[<)]|\\{{0,15}}["'](?![^\s,>)\]}}\\"])"""
+"""The end of a line, an element, a link or a string. A name would be followed by its value."""
+_LAST_LINE = re.compile(rf"{_BREAK}({_CHARACTER}{{1,76}}+)(={{0,2}}+)(?={_END_OF_DATA})")
 _DECLARED = re.compile(r"data:([\w.+-]+/[\w.+-]+);base64,\Z")
 _ESCAPED = re.compile(r"\\(?:u....|.)")
 _LEAST_VARIETY = 48
@@ -43,16 +45,39 @@ def _stretch(text: str, inside: int, earliest: int) -> tuple[int, int]:
     end = found.end() if (found := _BASE64.match(text, inside)) else inside
     if end - inside >= _STRIDE:
         *_, found = _BASE64.finditer(text, earliest, inside + _STRIDE // 8)
-    elif _NEXT_LINES.match(text, end):
-        found = next((each for each in _WRAPPED.finditer(text, earliest) if each.end() > end), None)
-        end = found.end() if found else end
-    else:
-        found = None
+    elif found := _wrapped_around(text, end, earliest):
+        end = _end_of_last_line(text, found.end())
     if not found:
         return end, end
     # In JSON, the `n` of a `\n` before the data belongs to the escape.
     escape = _ESCAPED.match(text, found.start() - 1) if found.start() else None
     return escape.end() if escape else found.start(), end
+
+
+def _wrapped_around(text: str, line_end: int, earliest: int) -> re.Match[str] | None:
+    """Lines of one width, as the `base64` command and mail write them."""
+    if not (line := _NEXT_LINE.match(text, line_end)):
+        return None
+    lines = _lines_of(len(line[1].replace("\\", "")))
+    if not lines.match(text, line.start(1)):
+        return None
+    return next((each for each in lines.finditer(text, earliest) if each.end() > line_end), None)
+
+
+@cache
+def _lines_of(width: int) -> re.Pattern[str]:
+    line = rf"{_CHARACTER}{{{width}}}"
+    return re.compile(rf"{line}(?:{_BREAK}{line}(?!{_CHARACTER})){{3,}}+")
+
+
+def _end_of_last_line(text: str, after_full_lines: int) -> int:
+    """Data may end on a full line. In doubt the next one stays, since it can hold a secret or an id."""
+    if found := _LAST_LINE.match(text, after_full_lines):
+        data, padding = found[1].replace("\\", ""), found[2]
+        is_word = data in (data.lower(), data.upper(), data.capitalize()) or "-" in data or "_" in data
+        if len(data + padding) % 4 == 0 and (padding or not is_word):
+            return found.end(1)
+    return after_full_lines
 
 
 def _summary(text: str, start: int, end: int) -> str | None:
