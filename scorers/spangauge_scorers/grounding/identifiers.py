@@ -72,6 +72,10 @@ _NOT_AN_IDENTIFIER = re.compile(
 """For a word that was put in lower case, which is several times quicker than to ignore case."""
 _WORDS_AND_A_NUMBER = re.compile(r"\d++(?:-\d++)?-?[a-z]++(?:-[a-z]++)*|[a-z]+[_-](?:19|20)\d\d")
 _LONGEST_IDENTIFIER = 512
+_ENCODED = rf"(?<![\w+/-])[\w+/-]{{{_LONGEST_IDENTIFIER + 1},}}+"
+"""The patterns for a word would take quadratic time on it."""
+_FILE_SUMMARY = r"\[[\w./+ -]+, [\d,]+ bytes, sha256 [0-9a-f]{16}\]"
+_DATA = re.compile(f"{_ENCODED}|{_FILE_SUMMARY}", re.A)
 _THREE_DIGITS = re.compile(r"\D*+\d\D*+\d\D*+\d", re.A)
 _MIXED_CODE = re.compile(
     r"(?=.{6})[A-Z0-9]*(?:[A-Z]\d+[A-Z]|\d[A-Z]+\d)[A-Z0-9]*|(?=.{5})[A-Z-]*\d\d?[A-Z]{3,}"
@@ -118,6 +122,8 @@ def mentions_in(text: str) -> list[Mention]:
     if MARK in text or "://" in text or "www." in text or "@" in text:
         found, rest = _addresses(text)
         mentions = [mention for at, mention in (*_placeholders(text), *found) if not _is_example(text, at)]
+    if " sha256 " in rest or (len(rest) > _LONGEST_IDENTIFIER and _has_a_long_word(rest)):
+        rest = _DATA.sub(_blank, rest)
     # Splitting takes a fraction of the time that a pattern needs to pass over ordinary words.
     words = rest.encode("ascii", "replace").translate(_ONLY_WORDS).decode().split()
     end = 0
@@ -130,6 +136,12 @@ def mentions_in(text: str) -> list[Mention]:
         if identifier and not (start and _is_example(text, start)):
             mentions.append(Mention(identifier))
     return mentions
+
+
+def _has_a_long_word(text: str) -> bool:
+    """Such a word fills one of these stretches, which is far quicker to see than where it is."""
+    half = _LONGEST_IDENTIFIER // 2
+    return any(" " not in text[at : at + half] for at in range(0, len(text) - half + 1, half))
 
 
 def _is_example(text: str, at: int) -> bool:
@@ -188,8 +200,6 @@ def _identifier(word: str, text: str, start: int, end: int) -> str | None:
     if word.replace("-", "").isdigit():
         groups = _DIGIT_GROUPS.fullmatch(word)
         return groups[1] if groups else None
-    if len(word) > _LONGEST_IDENTIFIER:
-        return None  # encoded data, on which the patterns below would take quadratic time
     if len(word) < 5 or not _has_the_shape(word):
         return None
     if len(word) == 6 and text[start - 1 : start] == "#" and not word.strip("0123456789abcdefABCDEF"):

@@ -1,5 +1,9 @@
+import base64
+import random
+
 import pytest
 
+from spangauge.traces.assemble.media import without_media
 from spangauge_scorers import AnswerGrounding, ArgumentGrounding, Message, Run, ToolCall, ToolDeclaration
 from spangauge_scorers.grounding import evidence
 
@@ -126,6 +130,15 @@ def test_arguments_that_need_no_source():
     assert arguments(call({"phone": "+821012345678"}), said="010-1234-5678입니다").outcome == "pass"
     run = Run(input="Hi", history=[], tool_calls=[call({"draft_id": "d-123"})])
     assert ArgumentGrounding(ignore_args=["draft_id"])(run=run).outcome == "pass"
+
+
+@pytest.mark.parametrize("encode", [base64.b64encode, base64.urlsafe_b64encode])
+@pytest.mark.parametrize("size", [400, 3000, 30_000])
+def test_a_file_needs_no_source_at_any_size(encode, size):
+    file = without_media(encode(b"\x89PNG\r\n\x1a\n" + random.Random(0).randbytes(size)).decode())
+    assert arguments(call({"file": file})).outcome == "pass"
+    assert answer(f"Here: ![chart](data:image/png;base64,{file})").outcome == "pass"
+    assert "ORD-48213" in answer(f"{file}\nORD-48213 shipped.").rationale
 
 
 def test_a_later_result_is_no_source():
