@@ -43,6 +43,22 @@ def test_a_run_waits_for_a_round_that_its_history_shows():
     assert [(run.partial, len(run.tool_calls)) for run in bench.runs] == [(False, 3)]
 
 
+@pytest.mark.parametrize("restarts", [False, True])
+@pytest.mark.parametrize("batch_at", [85, 390, 5000])
+@pytest.mark.parametrize("late", [slice(2, 4), slice(0, 2), slice(5, 6)])
+def test_a_request_s_span_does_not_end_the_wait_for_a_batch(late, batch_at, restarts):
+    *spans, root = three_rounds()
+    root.parent_id, bench = (request := span(99, end=60)).span_id, Bench()
+    bench.at(10, [*spans[: late.start], *spans[late.stop :], root])
+    assert len(bench.at(71)) == 1
+    bench.at(72, [request])
+    bench.at(80)
+    (bench.restarted(81) if restarts else bench).at(batch_at, spans[late])
+    bench.at(9999)
+    assert bench.runs == runs_in([*spans, root, request])
+    assert not bench.ignored["late"]
+
+
 def by_end(name):
     spans, logs = telemetry(name)
     return sorted(spans, key=lambda each: each.end_ns), logs

@@ -172,18 +172,19 @@ class Closer:
             return due_at
         # Otherwise its spans go with the rest of the trace.
         if rebuilt.shows_agent and not is_gateway(rebuilt.run, root, trace):
-            timed_out = any(awaits) or wait >= self._waits.missing_wait
-            if not timed_out and root.start_ns <= (outages := self._recorder.outages).last_end_ns:
+            lacks_steps = any(awaits - {tree.awaits}) or wait >= self._waits.missing_wait
+            if not lacks_steps and root.start_ns <= (outages := self._recorder.outages).last_end_ns:
                 holes = outages.around_holes(root, (held.span for held in members))
-                timed_out = bool(wait or has_strays or holes)
+                lacks_steps = bool(wait or has_strays or holes)
             if members is not tree.members and self._recorder.doubts.lost_a_batch(rebuilt.run, members):
                 rebuilt.run.partial = True
-            if not (timed_out or trace.corrects(members)) and may_lack_a_batch(rebuilt, root, members):
-                timed_out = self._recorder.doubts.allow(rebuilt.run, self._now)
+            if not (lacks_steps or trace.corrects(members)) and may_lack_a_batch(rebuilt, root, members):
+                lacks_steps = self._recorder.doubts.allow(rebuilt.run, self._now)
             self._habits.note(rebuilt, self._now)
             self.lost_requests.learn(rebuilt, is_plain=False)
             tree.is_taken = True
-            self._recorder.close(trace, rebuilt.run, root, members, sorted(awaits) if timed_out else None)
+            awaited = sorted(awaits) if lacks_steps or tree.awaits else None
+            self._recorder.close(trace, rebuilt.run, root, members, awaited, may_lack_steps=lacks_steps)
         return math.inf
 
     def _review_plain_app(self, trace: OpenTrace, tree: Tree) -> float:

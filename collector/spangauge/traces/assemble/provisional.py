@@ -75,14 +75,16 @@ class Sleepers:
 
     def notice_parent(self, held: Held) -> bool:
         span = held.span
-        parts = self._below.pop(span.span_id, [])
+        parts, unchanged = self._below.pop(span.span_id, []), set()
         if not held.role and (not span.parent_id or span.parent_is_remote):
             # A batch job's or a request's span, with nothing above it, changes no run with a root of its own.
             rootless = set(self._around.get(span.span_id, ()))
             for part_id in [each for each in parts if each not in rootless]:
                 if (run := self._asleep.get(part_id)) and run.closing and run.closing.complete:
-                    self.settled.append(self._asleep.pop(part_id).part_id)
-        return self._rouse(parts)
+                    unchanged.add(part_id)
+                    if not run.kept.may_lack_steps:
+                        self.settled.append(self._asleep.pop(part_id).part_id)
+        return self._rouse([each for each in parts if each not in unchanged])
 
     def notice_log(self, span_id: bytes) -> bool:
         """Tells whether the record belongs to a provisional run."""

@@ -49,6 +49,7 @@ class Recorder:
         members: list[Held],
         awaits: list[bytes] | None = None,
         is_open_ended: bool = False,
+        may_lack_steps: bool = False,
     ) -> None:
         """`awaits` makes the run provisional. It holds the missing spans above the run, if any.
 
@@ -95,7 +96,7 @@ class Recorder:
             self.lineage.learn(run, first, [held.span for held in members], self.now, is_loose)
         trace.remember(closing, span_ids)
         if awaits is not None:
-            self._keep(trace, closing, members, awaits)
+            self._keep(trace, closing, members, awaits, may_lack_steps=may_lack_steps or run.partial)
         trace.remove(members)
 
     def close_whole(self, run: Run, spans: list[Span], now: float) -> Closing:
@@ -174,15 +175,15 @@ class Recorder:
         members: list[Held],
         awaits: list[bytes],
         is_open_ended: bool = False,
+        may_lack_steps: bool = False,
     ) -> None:
         if self.saver:
             run_id, revision = (closing.run_id, closing.revision) if closing else ("", 0)
             missing = list(filter(None, awaits))
             # Its next form is sure to have its steps, but need not have its plain spans.
             member = next((held for held in members if held.role), members[0])
-            kept = Kept(
-                run_id, revision, missing, member.span.span_id, len(trace.logs_of(members)), is_open_ended
-            )
+            logs = len(trace.logs_of(members))
+            kept = Kept(run_id, revision, missing, member.span.span_id, logs, is_open_ended, may_lack_steps)
             part = self.saver.keep(trace, kept, members, self.now, bool(closing and closing.complete))
             self.result.parts[part.id] = part
             trace.keep(Provisional(part.id, kept, closing))

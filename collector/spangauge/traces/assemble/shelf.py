@@ -51,6 +51,8 @@ class Kept(msgspec.Struct, array_like=True, gc=False):
     logs: int
     is_open_ended: bool = False
     """They make no run yet, and may with the next span that comes beside them."""
+    may_lack_steps: bool = False
+    """The run waits for more than the span above it."""
 
 
 decode_kept = msgspec.msgpack.Decoder(Kept).decode
