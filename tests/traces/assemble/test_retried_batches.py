@@ -34,11 +34,12 @@ def three_rounds():
     return [*spans, agent(1, end=8)]
 
 
-def test_a_run_waits_for_a_round_that_its_history_shows():
+@pytest.mark.parametrize("first", [1, 2, 3])
+def test_a_run_waits_for_a_round_that_its_history_shows(first):
     spans, bench = three_rounds(), Bench()
-    bench.at(10, spans[:2] + spans[4:])
+    bench.at(10, spans[:first] + spans[first + 2 :])
     assert [run.partial for run in bench.at(30)] == [True]
-    bench.at(40, spans[2:4])
+    bench.at(40, spans[first : first + 2])
     bench.at(50)
     assert [(run.partial, len(run.tool_calls)) for run in bench.runs] == [(False, 3)]
 

@@ -70,6 +70,8 @@ def lacks_a_round(steps: Outline, exchanges: list[Exchange]) -> bool:
         if not (each.tools and each.successor and each.model and each.model.reply):
             continue
         pause_ns = each.successor.span.start_ns - each.tools[-1].span.end_ns
+        # If the call's own tool is missing too, a later one of the same name is taken for it.
+        pause_ns = max(pause_ns, each.tools[0].span.start_ns - each.model.span.end_ns)
         if pause_ns > _LONGEST_BOOKKEEPING_NS and each.successor.prompt:
             quickest_ns = quickest_ns or _quickest_ns(steps)
             if pause_ns > quickest_ns // 2 and _follows_unknown_request(each, each.successor.prompt, steps):
