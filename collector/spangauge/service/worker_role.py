@@ -84,10 +84,10 @@ class WorkerPart:
         writer = AdmittingWriter(self._database, self._admission)
         waits = Waits(**settings.assembly.model_dump())
         shelf = OpenTraces(self._database, name)
-        saver = Saver(shelf, Packer(self._privacy.redactor, self._privacy.stores_content))
-        assembler = Assembler(
-            waits, settings.dialect_options(), saver, service_time() + lead_s(), listening_since
-        )
+        options = settings.dialect_options()
+        only = None if self._privacy.stores_content else options.keep_attributes
+        saver = Saver(shelf, Packer(self._privacy.redactor, only))
+        assembler = Assembler(waits, options, saver, service_time() + lead_s(), listening_since)
         outbox = Outbox(writer, shelf, self._counters, self._metrics, self._listener, self._runless)
         plan = self._process.current.in_force.plan
         pipeline = Pipeline(

@@ -14,11 +14,11 @@ REDACTOR = Privacy(Settings().privacy, b"key").redactor
 
 
 class Bench:
-    def __init__(self, keeps_content=True, redactor=REDACTOR, **options):
+    def __init__(self, only=None, redactor=REDACTOR, **options):
         self.stored, self.parts, self.learned, self.nested = {}, {}, {}, {}
         self.ignored = Counter()
         self.position = self.written = self.recalled = self.read = 0
-        self.packer = Packer(redactor, keeps_content)
+        self.packer = Packer(redactor, only)
         self.assembler = Assembler(Waits(), DialectOptions(), Saver(self, self.packer), **options)
 
     def restarted(self, time, listening_since=None):

@@ -80,6 +80,7 @@ def test_media_after_an_escape_leaves_json_whole():
 
 SPELLINGS = {
     "escaped slashes": lambda data: json.dumps(data).replace("/", "\\/"),
+    "escaped plus": lambda data: json.dumps(data).replace("+", "\\u002B"),
     "escaped twice": lambda data: json.dumps(json.dumps(data).replace("/", "\\/")),
     "lines": lambda data: "\n".join(textwrap.wrap(data, 76)),
     "lines in JSON": lambda data: json.dumps("File:\n" + "\n".join(textwrap.wrap(data, 64))),
@@ -235,12 +236,15 @@ def test_saved_spans_are_redacted_and_a_leak_in_them_still_counts(bench):
 
 @pytest.mark.parametrize("restarts", [False, True])
 def test_with_content_off_no_words_are_saved_and_a_restart_costs_the_agent_nothing(restarts):
-    bench = Bench(keeps_content=False)
+    bench = Bench(only=["tenant"])
     *steps, root = tool_loop([{"owner": "Imelda"}])
+    steps[0].attributes |= {"user.name": "Imelda", "user.id": "Imelda", "file.name": "Imelda.pdf"}
+    steps[0].attributes["tenant"] = "northwind"
     bench.at(0, steps)
     bench.at(10)
     assert bench.parts
     assert b"Imelda" not in bench.on_disk() and b"Fix it" not in bench.on_disk()
+    assert b"northwind" in bench.on_disk()
     (bench.restarted(20) if restarts else bench).at(20, [root])
     [run] = bench.at(100)
     assert (run.agent, len(run.tool_calls)) == ("helper", 1)

@@ -49,7 +49,7 @@ def versioned(version):
 
 class Service(Bench):
     def __init__(self, keeps_content=True):
-        super().__init__(keeps_content)
+        super().__init__(None if keeps_content else ())
         self.now, self.traces = 0, itertools.count(100)
 
     def send(self, spans, trace=1, wait=1000):

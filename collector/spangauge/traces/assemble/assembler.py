@@ -244,7 +244,7 @@ class Assembler:
             trace.cut_until_ns = max(trace.cut_until_ns, record.time_ns or 2**63)
             self._recorder.result.ignored_spans["over_limit"] += 1
             return
-        trace.add_log(HeldLog(record, arrival.received_at, arrival.position))
+        trace.add_log(HeldLog(record, arrival.received_at, arrival.position, sent_bytes=record.size))
         self._holding.size += trace.size - size
         self._holding.note(trace, arrival)
         if limits.is_over(trace):

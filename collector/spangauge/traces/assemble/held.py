@@ -21,10 +21,11 @@ class HeldLog(msgspec.Struct, gc=False):
     position: int
     is_saved: bool = False
     is_restored: bool = False
+    sent_bytes: int = 0
 
     def is_repeated_by(self, other: "HeldLog") -> bool:
-        # A saved record is redacted, so only its place in the inbox tells it again.
-        if self.is_saved != other.is_saved and self.position == other.position:
-            return True
+        """For a record of the same span and time."""
         one, two = self.record, other.record
+        if self.is_restored != other.is_restored:  # one is redacted, and a digest would give its secrets away
+            return (one.event_name, self.sent_bytes) == (two.event_name, other.sent_bytes)
         return (one.event_name, one.body, one.attributes) == (two.event_name, two.body, two.attributes)

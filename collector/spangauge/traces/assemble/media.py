@@ -11,11 +11,11 @@ SHORTEST = 8192
 """Characters of base64. Anything shorter is cheap to keep."""
 
 _STRIDE = SHORTEST // 2
-_LETTER, _SLASH = "[A-Za-z0-9+/_-]", r"\\{1,15}+/"
-"""Some JSON writers escape each slash, and JSON inside JSON escapes that again."""
+_LETTER, _SIGN = "[A-Za-z0-9+/_-]", r"\\{1,15}+(?:/|u002[Bb])"
+"""Some JSON writers escape each slash or plus, and JSON inside JSON escapes that again."""
 _BREAK = r"(?:\r|\\{1,8}+r)?(?:\n|\\{1,8}+n)"
-_CHARACTER = rf"(?:{_LETTER}|{_SLASH})"
-_BASE64 = re.compile(rf"(?:{_LETTER}++|{_SLASH})++")
+_CHARACTER = rf"(?:{_LETTER}|{_SIGN})"
+_BASE64 = re.compile(rf"(?:{_LETTER}++|{_SIGN})++")
 _NEXT_LINE = re.compile(rf"{_BREAK}({_CHARACTER}{{60,76}}+)")
 _END_OF_DATA = rf"""\Z|{_BREAK}|[<)]|\\{{0,15}}["'](?![^\s,>)\]}}\\"])"""
 """The end of a line, an element, a link or a string. A name would be followed by its value."""
@@ -44,7 +44,8 @@ def _stretch(text: str, inside: int, earliest: int) -> tuple[int, int]:
     """Where the base64 around a position starts and ends. A short one may be given as empty."""
     end = found.end() if (found := _BASE64.match(text, inside)) else inside
     if end - inside >= _STRIDE:
-        *_, found = _BASE64.finditer(text, earliest, inside + _STRIDE // 8)
+        around = _BASE64.finditer(text, earliest, inside + _STRIDE // 8)
+        found = next(each for each in around if each.end() > inside)
     elif found := _wrapped_around(text, end, earliest):
         end = _end_of_last_line(text, found.end())
     if not found:
@@ -58,7 +59,7 @@ def _wrapped_around(text: str, line_end: int, earliest: int) -> re.Match[str] | 
     """Lines of one width, as the `base64` command and mail write them."""
     if not (line := _NEXT_LINE.match(text, line_end)):
         return None
-    lines = _lines_of(len(line[1].replace("\\", "")))
+    lines = _lines_of(len(_unescaped(line[1])))
     if not lines.match(text, line.start(1)):
         return None
     return next((each for each in lines.finditer(text, earliest) if each.end() > line_end), None)
@@ -73,18 +74,22 @@ def _lines_of(width: int) -> re.Pattern[str]:
 def _end_of_last_line(text: str, after_full_lines: int) -> int:
     """Data may end on a full line. In doubt the next one stays, since it can hold a secret or an id."""
     if found := _LAST_LINE.match(text, after_full_lines):
-        data, padding = found[1].replace("\\", ""), found[2]
+        data, padding = _unescaped(found[1]), found[2]
         is_word = data in (data.lower(), data.upper(), data.capitalize()) or "-" in data or "_" in data
         if len(data + padding) % 4 == 0 and (padding or not is_word):
             return found.end(1)
     return after_full_lines
 
 
+def _unescaped(data: str) -> str:
+    return data.replace("\\u002B", "+").replace("\\u002b", "+").replace("\\", "")
+
+
 def _summary(text: str, start: int, end: int) -> str | None:
     data, is_wrapped = text[start:end], False
     if "\\" in data or "\n" in data:
         data, breaks = re.subn(_BREAK, "", data)
-        data, is_wrapped = data.replace("\\", ""), breaks > 0
+        data, is_wrapped = _unescaped(data), breaks > 0
     declared = _DECLARED.search(text, max(0, start - 100), start)
     kind = declared[1] if declared else filetype.guess_mime(base64.urlsafe_b64decode(data[:400]))
     # Lines of an unknown type may as well be a list of ids.

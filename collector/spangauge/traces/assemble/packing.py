@@ -30,7 +30,13 @@ _NAMES_A_PART = re.compile(
     r"|(?:span[._]?(?:kind|type)|observation\.type|[._]model|model_name|(?:error|exception)\.type)$",
     re.IGNORECASE,
 )
-_IDENTIFIES = re.compile(r"(?:[._](?:id|name|environment)|finish_reasons?|mime_type)$")
+_IDENTIFIES = re.compile(
+    r"(?:(?:call|tool|tool_use|function|functions\.\d+|definition|deferral|response|interaction|agent"
+    r"|model|method|node|instance|thread|session|conversation|event|span|case|[._]run)[._](?:id|name)"
+    r"|[._]environment|finish_reasons?|mime_type)$",
+    re.IGNORECASE,
+)
+"""What ties a run's steps together, and is saved even without content. A user's or a file's name is not."""
 _IS_SAFE = Memo(lambda key: bool(_NAMES_A_PART.search(key)), max_keys=4096, max_length=2**18)
 _NAMES_A_SESSION = re.compile(r"(?:^|\.)(?:session|conversation)[._]?id$", re.IGNORECASE)
 _IS_SESSION = Memo(lambda key: bool(_NAMES_A_SESSION.search(key)), max_keys=4096, max_length=2**18)
@@ -70,22 +76,23 @@ class Packed(NamedTuple):
 
 
 class Packer:
-    def __init__(self, redaction: Redaction | None = None, keeps_content: bool = True) -> None:
+    def __init__(self, redaction: Redaction | None = None, only: Container[str] | None = None) -> None:
+        """With `only`, no content is saved but that of these attributes."""
         self.redaction = redaction or NoRedaction()
-        self._keeps_content = keeps_content
+        self._only = only
         self._compress = zstandard.ZstdCompressor(1).compress
 
     def pack(self, given: Unpacked, saved: Container[int] = (), also: Iterable[str] = ()) -> Packed:
         """Leaves out the pieces in `saved`. `also` names the seals that hold even without a placeholder."""
         try:
-            return self._pack(given, _Texts(saved, self._keeps_content, self.redaction), also)
+            return self._pack(given, _Texts(saved, self._only, self.redaction), also)
         except Exception as error:  # its message may quote a span
             log.error("Could not redact an open run (%s), and saved it without content", type(error).__name__)
-            return Packer()._pack(given, _Texts(saved, False, NoRedaction()), ())
+            return Packer()._pack(given, _Texts(saved, (), NoRedaction()), ())
 
     def redacted(self, given: Unpacked) -> Unpacked:
         """Copies of the records, as they would be read back if they were saved together."""
-        return unpack([self._pack(given, _Texts((), True, self.redaction), ()).body])
+        return unpack([self._pack(given, _Texts((), None, self.redaction), ()).body])
 
     def without_repeats(self, packed: bytes, later: Packed) -> bytes | None:
         """A body without the values that a later one was the first to label. None if it has none."""
@@ -103,7 +110,8 @@ class Packer:
         pieces, redacted = self._redact(texts.new, given.seals, also, texts.names)
         cut_until_ns = given.cut_until_ns
         if texts.dropped_content:
-            cut_until_ns = max(cut_until_ns, 0, *(held.span.end_ns for held in given.spans))
+            ends = [held.span.end_ns for held in given.spans] or [each.record.time_ns for each in given.logs]
+            cut_until_ns = max(cut_until_ns, 0, *ends)
         body = Body(pieces, spans, logs, cut_until_ns, given.has_fault, dict(redacted.seals))
         packed = self._compress(msgspec.msgpack.encode(body))
         return Packed(packed, pieces.keys(), redacted.seals, redacted.new, texts.names)
@@ -133,13 +141,13 @@ def _written_like(text: str, value: Any) -> str:
 class _Texts:
     """Copies records with a reference in the place of each text."""
 
-    def __init__(self, saved: Container[int], keeps_content: bool, redaction: Redaction) -> None:
+    def __init__(self, saved: Container[int], only: Container[str] | None, redaction: Redaction) -> None:
         self.new: dict[int, tuple[str, str]] = {}
         """By key: the attribute that a text first stood under, and the text."""
         self.names: set[str] = set()
         """Of agents, tools and steps."""
         self.dropped_content = False
-        self._saved, self._keeps_content, self._redaction = saved, keeps_content, redaction
+        self._saved, self._only, self._redaction = saved, only, redaction
         self._resources: dict[int, Attributes] = {}
         self._replaced: dict[tuple[str, str], Any] = {}
         """By name and text. The spans of a run repeat most of theirs."""
@@ -190,7 +198,7 @@ class _Texts:
             return value
         if kind is str and _IS_SESSION[name]:  # what else a turn holds must not split a conversation
             return self._redaction.value(value)
-        if not (self._keeps_content or _IDENTIFIES.search(name) or _IS_SAFE[name]):
+        if not (self._only is None or name in self._only or _IDENTIFIES.search(name) or _IS_SAFE[name]):
             self.dropped_content = True
             return None
         if kind is Folded:

@@ -111,6 +111,11 @@ class Saver:
         packed = self._packer.pack(_content(trace, members + above + near, trace.held_logs_of(members)))
         return self._part(trace, now, kept, members + above, packed.body)
 
+    def keep_logs(self, trace: OpenTrace, kept: Kept, now: float) -> Part:
+        """The log records of the spans that `kept` awaits."""
+        logs = [log for span_id in kept.awaits for log in trace.logs[span_id]]
+        return self._part(trace, now, kept, [], self._packer.pack(_content(trace, [], logs)).body)
+
     def _survey(self, trace: OpenTrace, saved: Saved, result: Assembled) -> None:
         """Learns the pieces and seals of the parts that new spans go on from."""
         roused = [run.part_id for run in trace.sleepers.roused] if trace.sleepers else []
