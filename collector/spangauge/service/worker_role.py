@@ -15,6 +15,7 @@ from spangauge.store.cleanup import ReplayMark
 from spangauge.store.jobs import JobQueue
 from spangauge.store.runs import OpenTraces, RunlessServices, TextIndexer
 from spangauge.traces.assemble import Assembler, Packer, Saver, Waits
+from spangauge.traces.dialects import spellings_of
 from spangauge.worker.counters import RunCounters
 from spangauge.worker.health import AssemblyMetrics
 from spangauge.worker.jobs.admission import Admission, AdmittingWriter
@@ -85,7 +86,7 @@ class WorkerPart:
         waits = Waits(**settings.assembly.model_dump())
         shelf = OpenTraces(self._database, name)
         options = settings.dialect_options()
-        only = None if self._privacy.stores_content else options.keep_attributes
+        only = None if self._privacy.stores_content else spellings_of(options.keep_attributes)
         saver = Saver(shelf, Packer(self._privacy.redactor, only))
         assembler = Assembler(waits, options, saver, service_time() + lead_s(), listening_since)
         outbox = Outbox(writer, shelf, self._counters, self._metrics, self._listener, self._runless)

@@ -3,6 +3,7 @@
 import copy
 
 import pytest
+import zstandard
 from msgspec.structs import replace
 
 from spangauge.traces.assemble import runs_in
@@ -64,6 +65,19 @@ def test_logs_of_a_trace_with_no_spans_are_not_kept():
     bench.at(10)
     bench.at(900)
     assert not bench.parts
+
+
+@pytest.mark.parametrize("other_start", [2, 50])
+def test_a_run_keeps_no_logs_that_may_be_another_run_s(other_start):
+    (first, looks_up, _, root), logs = logged_run(parent=99)
+    other = [tool(13, 11, start=other_start, end=other_start + 1)]
+    said = replace(logs[0], span_id=(12).to_bytes(8), time_ns=other[0].end_ns, body={"content": "Imelda"})
+    bench = Bench()
+    bench.at(0, [first, looks_up, root, *other], [*logs, said])
+    bench.at(9999)
+    [kept] = [part for part in bench.parts.values() if part.kept.run_id.endswith(root.span_id.hex())]
+    words = zstandard.decompress(kept.body)
+    assert (b"Imelda" in words, b"It works" in words) == (False, other_start == 50)
 
 
 def test_logs_that_come_again_do_not_join_their_redacted_copies():

@@ -11,6 +11,7 @@ import pytest
 from spangauge.traces.assemble import limits, runs_in
 from spangauge.traces.assemble.folding import Pieces
 from spangauge.traces.assemble.media import without_media
+from spangauge.traces.dialects import spellings_of
 from spangauge_scorers import Completion, DataLeak
 from tests.support.corpus import cases, untidy_cases
 from tests.support.spans import agent, model, span, tool, tool_loop, whole_run
@@ -236,10 +237,10 @@ def test_saved_spans_are_redacted_and_a_leak_in_them_still_counts(bench):
 
 @pytest.mark.parametrize("restarts", [False, True])
 def test_with_content_off_no_words_are_saved_and_a_restart_costs_the_agent_nothing(restarts):
-    bench = Bench(only=["tenant"])
+    bench = Bench(only=spellings_of(["tenant"]))
     *steps, root = tool_loop([{"owner": "Imelda"}])
     steps[0].attributes |= {"user.name": "Imelda", "user.id": "Imelda", "file.name": "Imelda.pdf"}
-    steps[0].attributes["tenant"] = "northwind"
+    steps[0].attributes["langsmith.metadata.tenant"] = "northwind"
     bench.at(0, steps)
     bench.at(10)
     assert bench.parts

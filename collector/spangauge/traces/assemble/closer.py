@@ -233,8 +233,6 @@ class Closer:
                 self._crashes.close(trace, each)
         if runless and not trace.closings:
             self._recorder.result.count_runless({runless: 1})
-        if trace.closings or trace.sleepers:  # otherwise a sampler may have dropped all of its spans
-            self._recorder.keep_for_their_spans(trace)
         self._recorder.let_go(trace)
         return math.inf
 

@@ -110,8 +110,7 @@ class Packer:
         pieces, redacted = self._redact(texts.new, given.seals, also, texts.names)
         cut_until_ns = given.cut_until_ns
         if texts.dropped_content:
-            ends = [held.span.end_ns for held in given.spans] or [each.record.time_ns for each in given.logs]
-            cut_until_ns = max(cut_until_ns, 0, *ends)
+            cut_until_ns = max(cut_until_ns, 0, *(held.span.end_ns for held in given.spans))
         body = Body(pieces, spans, logs, cut_until_ns, given.has_fault, dict(redacted.seals))
         packed = self._compress(msgspec.msgpack.encode(body))
         return Packed(packed, pieces.keys(), redacted.seals, redacted.new, texts.names)

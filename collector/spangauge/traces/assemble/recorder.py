@@ -145,13 +145,6 @@ class Recorder:
         if not stored:
             self._keep(trace, None, members, awaits, is_open_ended)
 
-    def keep_for_their_spans(self, trace: OpenTrace) -> None:
-        """Log records come apart from spans, and a prompt is logged before a call that may take long."""
-        if self.saver and (awaits := [span_id for span_id in trace.logs if span_id not in trace.spans]):
-            part = self.saver.keep_logs(trace, kept := Kept("", 0, awaits, awaits[0], 0), self.now)
-            self.result.parts[part.id] = part
-            trace.keep(Provisional(part.id, kept, None))
-
     def drop_late(self, trace: OpenTrace, members: list[Held]) -> None:
         if members:
             self.result.ignored_spans["late"] += len(members)

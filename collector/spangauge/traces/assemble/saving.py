@@ -1,5 +1,6 @@
 """Moves an open trace's spans to the store and back."""
 
+import math
 import secrets
 from collections.abc import Iterable
 from contextlib import suppress
@@ -108,13 +109,11 @@ class Saver:
         plain = {e.span.span_id: e for top in tops.values() for e in trace.above(top) if not e.role}
         above = [held for span_id, held in plain.items() if span_id not in own]
         near = [] if is_whole else _bare_plain_spans(trace, own | plain.keys())
-        packed = self._packer.pack(_content(trace, members + above + near, trace.held_logs_of(members)))
+        logs = trace.held_logs_of(members)
+        if trace.logs and (kept.may_lack_steps or not is_whole):
+            logs += _logs_of_missing_steps(trace, members, is_whole)
+        packed = self._packer.pack(_content(trace, members + above + near, logs))
         return self._part(trace, now, kept, members + above, packed.body)
-
-    def keep_logs(self, trace: OpenTrace, kept: Kept, now: float) -> Part:
-        """The log records of the spans that `kept` awaits."""
-        logs = [log for span_id in kept.awaits for log in trace.logs[span_id]]
-        return self._part(trace, now, kept, [], self._packer.pack(_content(trace, [], logs)).body)
 
     def _survey(self, trace: OpenTrace, saved: Saved, result: Assembled) -> None:
         """Learns the pieces and seals of the parts that new spans go on from."""
@@ -190,6 +189,20 @@ def _bare_plain_spans(trace: OpenTrace, but: set[bytes]) -> list[Held]:
         for held in islice(reversed(trace.spans.values()), _NEAR_SPANS)
         if not (held.role or held.span.span_id in but)
     ]
+
+
+def _logs_of_missing_steps(trace: OpenTrace, members: list[Held], is_whole: bool) -> list[HeldLog]:
+    """Logs come apart from spans, and a prompt is logged before a call that may take long.
+
+    None if another run was at work then, since its words must go when it is deleted.
+    """
+    start_ns = min(held.span.start_ns for held in members)
+    end_ns = max(held.span.end_ns for held in members) if is_whole else math.inf
+    unmatched = [log for span_id in trace.logs.keys() - trace.spans.keys() for log in trace.logs[span_id]]
+    logs = [log for log in unmatched if start_ns <= log.record.time_ns <= end_ns]
+    own = {held.span.span_id for held in members}
+    others = (held.span for span_id, held in trace.spans.items() if held.role and span_id not in own)
+    return [] if not logs or any(start_ns < e.end_ns and e.start_ns < end_ns for e in others) else logs
 
 
 def _content(trace: OpenTrace, spans: list[Held], logs: list[HeldLog]) -> Unpacked:

@@ -1,5 +1,6 @@
 """The metadata that an application gives LangChain, OpenInference, LangSmith, Langfuse or OpenLLMetry."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from spangauge.traces.dialects.values import json_or_text, mapping
@@ -8,6 +9,11 @@ from spangauge.traces.otlp.records import Span
 _PLAIN_PREFIXES = ("langsmith.metadata.", "traceloop.association.properties.", "ai.telemetry.metadata.")
 _JSON_PREFIXES = ("langfuse.observation.metadata.", "langfuse.trace.metadata.")
 _OBJECTS = ("metadata", "langfuse.observation.metadata", "langfuse.trace.metadata")
+
+
+def spellings_of(keys: Iterable[str]) -> frozenset[str]:
+    """The attributes that hold these keys' values and nothing else."""
+    return frozenset(prefix + key for key in keys for prefix in ("", *_PLAIN_PREFIXES, *_JSON_PREFIXES))
 
 
 def metadata_value(span: Span, key: str) -> Any:
