@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from spangauge_scorers.leaks.cards import card_numbers
+from spangauge_scorers.leaks.layout import LINES_DOWN, STANDS_ALONE
 from spangauge_scorers.leaks.placeholders import MARK
 
 
@@ -47,19 +48,21 @@ _TOKEN = re.compile(
     re.ASCII,
 )
 _IS = (
-    r"""(?:[\\"'`* \u00a0]{0,4}[:=\uff1a]"""
+    r"""(?: (?:for|of|to)(?: [\w@.'-]{1,40}){1,4}?(?=:| is))?(?:[\\"'`* \u00a0]{0,4}[:=\uff1a]"""
     r"|(?: (?:is|ist|lautet|es|est|é|è|—)|[는은가]|[はが]、?| ?[是为為])[:\uff1a]?)"
-    r"""(?:\\t|[\\"'`*「“ \t\u00a0\u3000]){0,6}"""
 )
+_BESIDE = r"""(?:\\t|[\\"'`*「“ \t\u00a0\u3000]){0,6}"""
+_TO_VALUE = rf"{_IS}(?:(?P<below>{LINES_DOWN})|{_BESIDE})"
 _LABEL = re.compile(
     r"(?:(?:(?:api|access|secret|account|private)[ _-]?key|(?:api|access|auth|refresh|session)[ _-]?token"
     r"|(?:api|액세스|비밀|시크릿|인증|アクセス|シークレット)[ -]?(?:키|토큰|キー|トークン|schlüssel)"
     r"|密钥|密鑰|令牌"
     r"|(?:clave|chave|clé|chiave|ключ) (?:de |d')?api|api-ключ|токен"
-    rf"|secret){_IS}|bearer |authorization{_IS}basic )\Z",
+    rf"|secret){_TO_VALUE}|bearer |authorization{_IS}{_BESIDE}basic )\Z",
     re.IGNORECASE,
 )
-_LABEL_REACH = 32
+_LABEL_REACH = 64
+_STANDS_ALONE = re.compile(rf"(?!(?<==)[\w\"'$]){STANDS_ALONE}")
 _IN_EVERY_ASCII_LABEL = re.compile("key|token|secret|api|bearer|basic")
 PASSWORD_WORDS = (
     *("password", "passwd", "passwort", "kennwort", "mot de passe", "senha", "wachtwoord"),
@@ -78,8 +81,12 @@ PASSWORD_WORDS = (
 )
 _ASCII_PASSWORD_STEMS = (b"passw", b"kennwort", b"mot de passe", b"senha", b"wachtwoord", b"contrase")
 _OTHER_PASSWORD_STEMS = ("ароль", "АРОЛЬ", "비밀", "비번", "암호", "패스워드", "パスワード", "密")
+_WORD_BELOW = r"(?![\w.+-]{1,64}@[\w-]{1,63}\.[a-z])[!#-&+-9;>-Z^_a-z~]{8,128}+"
+"""No address, and nothing with the punctuation of code."""
 _PASSWORD = re.compile(
-    rf"(?:{'|'.join(PASSWORD_WORDS)}){_IS}(?-i:([!#-&(-)+-\[\]-_a-~]{{8,128}}))", re.IGNORECASE
+    rf"(?:{'|'.join(PASSWORD_WORDS)}){_TO_VALUE}"
+    rf"(?-i:(?P<value>(?(below){_WORD_BELOW}{STANDS_ALONE}|[!#-&(-)+-\[\]-_a-~]{{8,128}})))",
+    re.IGNORECASE,
 )
 _URL_PASSWORD = re.compile(r"""://[^\s:/@"']{0,128}:([^\s/@"']{3,256})@(?=[\w\[])""")
 PRIVATE_KEY = re.compile(
@@ -135,16 +142,17 @@ def _tokens(text: str, runs: bytes) -> Iterator[Leak]:
             if match.lastindex and not _PLACEHOLDER.search(match[0]):
                 yield Leak(_TOKEN_KINDS[match.lastindex - 1], *match.span())
         value = text[start:end].rstrip(".")
-        if not known and _has_label(text, start) and _looks_generated(value):
+        if not known and (label := _label_before(text, start)) and _looks_generated(value):
             padding = 2 if text.startswith("==", end) else text.startswith("=", end)
-            yield Leak("secret", start, start + len(value) + padding)
+            if not label["below"] or _STANDS_ALONE.match(text, end + padding):
+                yield Leak("secret", start, start + len(value) + padding)
 
 
-def _has_label(text: str, start: int) -> bool:
+def _label_before(text: str, start: int) -> re.Match[str] | None:
     before = text[max(0, start - _LABEL_REACH) : start]
     if before.isascii() and not _IN_EVERY_ASCII_LABEL.search(before.lower()):
-        return False
-    return _LABEL.search(before) is not None
+        return None
+    return _LABEL.search(before)
 
 
 def _has_password_word(text: str, outline: bytes) -> bool:
@@ -156,9 +164,9 @@ def _has_password_word(text: str, outline: bytes) -> bool:
 
 def _labelled_passwords(text: str) -> Iterator[Leak]:
     for labelled in _PASSWORD.finditer(text):
-        value = labelled[1].rstrip(".,;?")
+        value, start = labelled["value"].rstrip(".,;?"), labelled.start("value")
         if len(value) >= 8 and _looks_generated(value):
-            yield Leak("password", labelled.start(1), labelled.start(1) + len(value))
+            yield Leak("password", start, start + len(value))
 
 
 def _url_passwords(text: str) -> Iterator[Leak]:

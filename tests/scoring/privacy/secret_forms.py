@@ -80,6 +80,12 @@ _WITH_PASSWORD = [
     *("<name>db.password</name>\n<value>%s</value>", "{&quot;password&quot;:&quot;%s&quot;}"),
     "user,password\nbob,x\n\nines,%s",
     "postgres://u:p@ss/%s@h/db",
+    *("Your password is\n%s", "Your password is:\r\n\r\n%s\r\n\r\nKeep it safe.", "비밀번호는\n%s 입니다"),
+    *("Your new password:\n\n```\n%s\n```", "The password for admin is:\n\n```text\n%s\n```\nChange it."),
+    *("Your password is:\n\n`%s` (valid for a day)", "**Password:**\n- %s", "Password:\n> **%s**"),
+    *("## Temporary password\n\n%s", "password\n%s\n", "Here is the password for your account: %s"),
+    *('Your password was reset to:\n"%s"', "Password:\n\t%s"),
+    'if password:\n    env["DB_PASSWORD"] = "%s"',
 ]
 _WITH_KEY = [
     *("curl -u a:b -b 'sid=%s' x", "[(b'authorization', b'Basic %s')]"),
@@ -91,6 +97,7 @@ _WITH_KEY = [
     *("//registry.example.org/:_authToken=%s", "kubectl --token %s get pods", "Your API key is %s."),
     *("https://git:%s@example.org/a.git", "https://%sabcd@example.org/a.git", "client-key-data: %s"),
     *('Authorization: Digest username="a", response="%s"', "https://discord.com/api/webhooks/12/%sabcd"),
+    *("Your API key is:\n\n```\n%s\n```", "### Access token\n`%s`"),
 ]
 TEXTS = [
     *((form % P, P) for form in _WITH_PASSWORD),
@@ -102,6 +109,8 @@ TEXTS = [
     ("postgres://app:p@ss4word@db/shop", "ss4word"),
     ("DB_PASS=this.is.my.pw9", "my.pw9"),
     ("My PIN is 4821.", "4821"),
+    ("Your PIN is:\n\n**4821**", "4821"),
+    (f"Your passphrase is:\n```\n{WORDS}\n```", WORDS),
     (f"Charge {CARD}, please.", CARD),
     *((json.dumps(data), secret) for data, secret in DATA),
 ]
@@ -119,6 +128,10 @@ HARMLESS = [
     "| Setting | Value |\n|---|---|\n| password | none |\n| username | ines |",
     "password: {{ db_password }}\nDB_PASS=$(cat /run/db)\ncurl -b cookies.txt x",
     *("Sure, reset your password\nThen, log in again", "import jwt, os\nimport requests, sys"),
+    "To reset your password:\n\n1. Open the settings\n\nTo get a token:\n```\npython3 login.py\n```",
+    "secrets:\n  - db_password\nThe password is\nrequired for step2.\n\npasswd\nrc0.d\nshadow",
+    "Reset your password:\n\nhttps://example.org/reset2\n\nSet the API key:\n```\nOPENAI_API_KEY\n```",
+    "if not self.token:\n    self._client.refresh(request)\n",
     "INFO  refreshed token\nINFO  started server",
     "PWD=/home/ines\nOLDPWD=/tmp",
     "Reset your password in the settings. The password is incorrect, and the token has expired.",

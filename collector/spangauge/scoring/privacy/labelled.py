@@ -6,6 +6,7 @@ from functools import lru_cache
 
 from spangauge.scoring.privacy.cues import Label
 from spangauge.scoring.privacy.names import Holds, passes_down
+from spangauge_scorers.leaks.layout import LINES_DOWN, STANDS_ALONE
 from spangauge_scorers.leaks.placeholders import MARK
 
 Span = tuple[int, int]
@@ -18,6 +19,7 @@ _COLOUR = r"(?:\x1b|\\{1,8}(?:u001[bB]|x1[bB]|033|e))\[[0-9;]{0,20}m"
 _QUOTE = r"""(?:\\{0,15}+["'`]|&(?:quot|apos|#0?3[49]|#x2[27]);)"""
 _GAP = rf"(?:[ \t\u00a0\u3000]|\*\*(?!\*)|\\{{1,8}}t|{_COLOUR}){{0,60}}+"
 _BREAK = r"(?:\s|\\{1,8}[nr])"
+_WHOSE = r"(?:for|of|to|on)(?: [\w@.'-]{1,40}){1,4}?"
 _LINK = re.compile(
     rf"(?!:[a-p]{{12}}>)(?P<closed>{_QUOTE})?\]?(?:"  # not the inside of a placeholder
     rf",?{_BREAK}{{0,60}}+(?:{_QUOTE})?(?P<pair>(?i:value))(?:{_QUOTE})? ?[:=]"
@@ -27,13 +29,16 @@ _LINK = re.compile(
     rf"(?: [\w:]{{1,30}}={_QUOTE}[^<>\"']{{0,200}}[\"']){{0,4}}>{_BREAK}{{0,60}}+(?:<!\[CDATA\[)?)"
     r"|(?:\\*[\"'])?\)\.(?:fill|type|send_?[kK]eys)\((?=\\*[\"'])"  # typed into a form
     r"|(?P<next>(?(closed),|(?!)))"
-    rf"|{_GAP}(?P<prose>(?:(?:for|of|to|on)(?: [\w@.'-]{{1,40}}){{1,4}}? )?"
+    rf"|{_GAP}(?P<prose>{_WHOSE}(?=:)|(?:{_WHOSE} )?"
     r"(?:(?:has been |was |is )?(?:set|reset|changed|updated) to"
     r"|is now|is|was|to|ist|lautet|es|est|é|è|—|-|\|)"
-    r"(?=[ :])|[는은가]|[はが]、?|[是为為])[:\uff1a]?"
+    r"(?=[\s:\\])|[는은가]|[はが]、?|[是为為])[:\uff1a]?"
     r"|(?P<space>(?=[ \t(]))(?:\((?=\\*[\"']))?"
     rf"){_GAP}"
 )
+_BELOW = re.compile(LINES_DOWN)
+_STANDS_ALONE = re.compile(STANDS_ALONE)
+_HEADING_START = re.compile(r"(?:\A|[\n\"]|\\n)[ #*]*(?:[A-Za-z]+ ){0,2}\Z")
 _OPENING = re.compile(rf"[bru]?({_QUOTE})|([「“\u2018])")
 _CLOSING = {"「": "」", "“": "”", "\u2018": "\u2019"}
 _BARE = re.compile(
@@ -69,6 +74,8 @@ _CODE = re.compile(
 )
 _RANDOM = re.compile(r"(?=\D*+\d)(?=[^A-Za-z]*+[A-Za-z])[A-Za-z0-9+/%_-]{16,}+={0,2}")
 _UNLIKE_A_WORD = re.compile(r"(?!\d+-?[a-z]+\Z|.*://|[(\[/])(?=.*[\d*!@#$%^&+_]|.*-.*-).{4,}")
+_NAME_OR_CODE = re.compile(r"""[a-z_.]+\Z|[A-Z_]+\Z|[\w.-]+(?::|=[^=])|[A-Za-z_.]+[(\[](?!\d)|[{<:]|.*["']""")
+_MIXED = re.compile(r"(?=.*\d)(?=.*[a-z])(?=.*[A-Z]).{8}|[a-f\d]{20}")
 _FILE_OR_PAGE = re.compile(r"[~.]?(?:/[a-z_.][\w.-]*)+/?|https?://[^?@]*")
 _GIVEN = re.compile(rf"(?:(?:[=>]|{_QUOTE}[:,]| -[\w-]+|BY|Bearer|Basic) ?{_QUOTE}?|\w:|://:)\Z")
 _DIGITS = re.compile(r"\d[\d -]{2,11}")
@@ -117,7 +124,12 @@ def is_assigned(text: str, label: Label) -> bool:
 
 def values_after(text: str, label: Label) -> Iterator[Span]:
     link = _LINK.match(text, label.end)
-    if not link or (label.is_doubtful and link["sign"] != "="):
+    if label.is_doubtful and not (link and link["sign"] == "="):
+        return
+    if below := _below(text, label, link):
+        yield from whole_value(text, label.holds, *below)
+        return
+    if not link:
         return
     at, holds = link.end(), label.holds
     is_flag = label.name.startswith("-")
@@ -134,16 +146,32 @@ def values_after(text: str, label: Label) -> Iterator[Span]:
     elif link["sign"] or link["pair"] or (is_flag and not text.startswith("-", at)):
         yield from _assigned(text, label, at)
     elif bare := _bare(text, at):
-        # In a sentence, the next word is usually just a word.
-        value = text[slice(*bare)]
-        is_count = value.replace(",", "").isdigit() and holds in (Holds.TOKEN, Holds.COOKIES)
-        if holds is Holds.CODE:
-            is_likely = value.isdigit()
-        else:
-            is_mixed_case = link["prose"] and re.fullmatch("[A-Za-z]*[a-z][A-Z][A-Za-z]*", value[:80])
-            is_likely = bool(is_mixed_case or _UNLIKE_A_WORD.match(value[:80])) and not is_count
+        is_likely = _stands_out(text[slice(*bare)], holds, is_stated=bool(link["prose"]))
         if is_likely and (link["prose"] or label.name.lower() != "pass"):
             yield from whole_value(text, holds, *bare)
+
+
+def _stands_out(value: str, holds: Holds, *, is_stated: bool) -> bool:
+    """In a sentence, the next word is usually just a word."""
+    if holds is Holds.CODE:
+        return value.isdigit()
+    is_count = value.replace(",", "").isdigit() and holds in (Holds.TOKEN, Holds.COOKIES)
+    is_mixed_case = is_stated and re.fullmatch("[A-Za-z]*[a-z][A-Z][A-Za-z]*", value[:80])
+    return bool(is_mixed_case or _UNLIKE_A_WORD.match(value[:80])) and not is_count
+
+
+def _below(text: str, label: Label, link: re.Match[str] | None) -> Span | None:
+    """A word on a line of its own, under a sentence that leads up to it or under a heading."""
+    lead = max(link.end("sign"), link.end("prose")) if link else -1
+    if not (down := _BELOW.match(text, max(lead, label.end))) or not (bare := _bare(text, down.end())):
+        return None
+    value = text[slice(*bare)]
+    if not _STANDS_ALONE.match(text, bare[1]) or _NAME_OR_CODE.match(value):
+        return None
+    if lead >= 0:
+        return bare if _stands_out(value, label.holds, is_stated=True) else None
+    is_heading = _HEADING_START.search(text, max(0, label.start - 40), label.start)
+    return bare if is_heading and _MIXED.match(value) else None
 
 
 def _opens_a_pair(text: str, label: Label, at: int) -> bool:
