@@ -25,6 +25,7 @@ from spangauge.store.db.schema import (
     score_trends,
     scores,
 )
+from spangauge.store.runs.catalogue import TOOL_FACET
 from spangauge.store.runs.rollups import HOUR_S, TREND_WIDTHS_S, is_of_agent
 from spangauge.store.runs.samples import IS_UNIFORM, agent_conditions, has_label
 from spangauge.store.runs.search import OUTCOMES
@@ -117,7 +118,7 @@ class Summaries:
 
     def choices(self) -> Choices:
         """The names that a filter's menus offer."""
-        facets = ["agent"], ["version"], OUTCOMES, ["tool"], ["environment"], ["model"]
+        facets = ["agent"], ["version"], OUTCOMES, [TOOL_FACET], ["environment"], ["model"]
         return Choices(*map(self._names, facets))
 
     def _names(self, facets: Sequence[str]) -> list[str]:

@@ -12,7 +12,7 @@ from spangauge.base.metrics.labels import MAX_LABEL_LENGTH, AgentKey, label_valu
 from spangauge.base.text import clean
 from spangauge.store.db.database import Among, fetch_at_once
 from spangauge.store.db.schema import kept_entries, run_blocks, run_entries, runs, scores
-from spangauge.store.runs.catalogue import LAST_MOMENT, RUNS_PER_BLOCK, minute_label, tool_label
+from spangauge.store.runs.catalogue import LAST_MOMENT, RUNS_PER_BLOCK, TOOL_FACET, minute_label, tool_label
 from spangauge.store.runs.search import (
     NO_VALUE,
     OUTCOMES,
@@ -158,7 +158,7 @@ def _block_conditions(wanted: RunFilter) -> Iterator[sa.ColumnElement[bool]]:
         if name:
             yield (mark.facet == facet) & (mark.name == name)
     if wanted.tool and wanted.tool != NO_VALUE:
-        yield (mark.facet == "tool") & (mark.name == tool_label(wanted.tool))
+        yield (mark.facet == TOOL_FACET) & (mark.name == tool_label(wanted.tool))
     if wanted.scorer or wanted.outcome or wanted.kind:
         outcome = "fail" if wanted.kind else wanted.outcome
         is_outcome = mark.facet.in_([clean(outcome)] if outcome else OUTCOMES)
