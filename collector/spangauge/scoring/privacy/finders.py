@@ -10,6 +10,7 @@ from spangauge.config.privacy import PrivacySettings
 from spangauge.scoring.privacy.cues import labels_and_digits
 from spangauge.scoring.privacy.labelled import is_directory, values_after, whole_value
 from spangauge.scoring.privacy.names import HOLDS
+from spangauge.scoring.privacy.nearby import values_near
 from spangauge.scoring.privacy.shapes import shaped
 from spangauge.scoring.privacy.tables import column_values
 from spangauge_scorers.grounding.identifiers import mentions_in
@@ -112,6 +113,7 @@ def _secrets_and_cards(secrets: bool, cards: bool, text: str, name: str) -> Iter
         if label.start >= end:
             for start, end in values_after(text, label):
                 yield Leak(CREDENTIAL, start, end)
+    yield from (Leak(CREDENTIAL, *span) for span in values_near(text, labels))
 
 
 def _emails(text: str, _: str) -> Iterator[Leak]:

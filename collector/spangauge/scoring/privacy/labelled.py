@@ -37,8 +37,12 @@ _LINK = re.compile(
     rf"){_GAP}"
 )
 _BELOW = re.compile(LINES_DOWN)
+_GENERATED = re.compile(
+    r"""(?![\w.-]{4,}+(?:://|=|\())(?=[^\s\\`"]*\d)(?=[^\s\\`"]*[a-z])(?=[^\s\\`"]*[A-Z])"""
+    r"""[^\s\\`"]{8,128}+(?=[`\r\n]|\\+[nr])"""
+)
+"""All of a line that is set as code, whatever its punctuation."""
 _STANDS_ALONE = re.compile(STANDS_ALONE)
-_HEADING_START = re.compile(r"(?:\A|[\n\"]|\\n)[ #*]*(?:[A-Za-z]+ ){0,2}\Z")
 _OPENING = re.compile(rf"[bru]?({_QUOTE})|([「“\u2018])")
 _CLOSING = {"「": "」", "“": "”", "\u2018": "\u2019"}
 _BARE = re.compile(
@@ -66,7 +70,7 @@ NO_VALUE = re.compile(
 """Empty, null, a truth value, a mask or a closed template."""
 _TYPE_OR_STATE = re.compile(
     r"(?i:str|string|int|bool|required|optional|missing|invalid|incorrect|expired|unknown|enabled|disabled)"
-    r"|\W{1,3}"
+    r"|[\W_]{1,3}"
 )
 _CODE = re.compile(
     rf"(?:[A-Za-z_.]{{1,99}}+(?:\((?!\d)[^)\n]{{0,200}}\)|\[(?!\d)[^\]\n]{{1,99}}\])|{_TEMPLATE.pattern})"
@@ -75,7 +79,6 @@ _CODE = re.compile(
 _RANDOM = re.compile(r"(?=\D*+\d)(?=[^A-Za-z]*+[A-Za-z])[A-Za-z0-9+/%_-]{16,}+={0,2}")
 _UNLIKE_A_WORD = re.compile(r"(?!\d+-?[a-z]+\Z|.*://|[(\[/])(?=.*[\d*!@#$%^&+_]|.*-.*-).{4,}")
 _NAME_OR_CODE = re.compile(r"""[a-z_.]+\Z|[A-Z_]+\Z|[\w.-]+(?::|=[^=])|[A-Za-z_.]+[(\[](?!\d)|[{<:]|.*["']""")
-_MIXED = re.compile(r"(?=.*\d)(?=.*[a-z])(?=.*[A-Z]).{8}|[a-f\d]{20}")
 _FILE_OR_PAGE = re.compile(r"[~.]?(?:/[a-z_.][\w.-]*)+/?|https?://[^?@]*")
 _GIVEN = re.compile(rf"(?:(?:[=>]|{_QUOTE}[:,]| -[\w-]+|BY|Bearer|Basic) ?{_QUOTE}?|\w:|://:)\Z")
 _DIGITS = re.compile(r"\d[\d -]{2,11}")
@@ -124,12 +127,10 @@ def is_assigned(text: str, label: Label) -> bool:
 
 def values_after(text: str, label: Label) -> Iterator[Span]:
     link = _LINK.match(text, label.end)
-    if label.is_doubtful and not (link and link["sign"] == "="):
+    if not link or (label.is_doubtful and link["sign"] != "="):
         return
     if below := _below(text, label, link):
         yield from whole_value(text, label.holds, *below)
-        return
-    if not link:
         return
     at, holds = link.end(), label.holds
     is_flag = label.name.startswith("-")
@@ -160,18 +161,19 @@ def _stands_out(value: str, holds: Holds, *, is_stated: bool) -> bool:
     return bool(is_mixed_case or _UNLIKE_A_WORD.match(value[:80])) and not is_count
 
 
-def _below(text: str, label: Label, link: re.Match[str] | None) -> Span | None:
-    """A word on a line of its own, under a sentence that leads up to it or under a heading."""
-    lead = max(link.end("sign"), link.end("prose")) if link else -1
-    if not (down := _BELOW.match(text, max(lead, label.end))) or not (bare := _bare(text, down.end())):
+def _below(text: str, label: Label, link: re.Match[str]) -> Span | None:
+    """A word on a line of its own, under a sentence that leads up to it."""
+    lead = max(link.end("sign"), link.end("prose"))
+    if lead < 0 or not (down := _BELOW.match(text, lead)):
+        return None
+    if "`" in down[0] and (generated := _GENERATED.match(text, down.end())):
+        return generated.span()
+    if not (bare := _bare(text, down.end())):
         return None
     value = text[slice(*bare)]
     if not _STANDS_ALONE.match(text, bare[1]) or _NAME_OR_CODE.match(value):
         return None
-    if lead >= 0:
-        return bare if _stands_out(value, label.holds, is_stated=True) else None
-    is_heading = _HEADING_START.search(text, max(0, label.start - 40), label.start)
-    return bare if is_heading and _MIXED.match(value) else None
+    return bare if _stands_out(value, label.holds, is_stated=True) else None
 
 
 def _opens_a_pair(text: str, label: Label, at: int) -> bool:

@@ -9,6 +9,7 @@ from spangauge.scoring.privacy.cues import Label, labels_and_digits
 from spangauge.scoring.privacy.finders import cards_at
 from spangauge.scoring.privacy.labelled import is_assigned, values_after
 from spangauge.scoring.privacy.names import Holds
+from spangauge.scoring.privacy.nearby import values_near
 from spangauge.scoring.privacy.shapes import shaped
 from spangauge.scoring.privacy.tables import may_head_a_column
 from spangauge_scorers import Run
@@ -26,7 +27,7 @@ def may_hold_secret(value: Any) -> bool:
     if text is None:
         return True
     labels, digits = labels_and_digits(text)
-    if labels and any(_may_name_a_value(text, label) for label in labels):
+    if labels and (any(_may_name_a_value(text, each) for each in labels) or any(values_near(text, labels))):
         return True
     return any(shaped(text, is_json=True)) or bool(digits and any(cards_at(text, digits)))
 
