@@ -20,7 +20,7 @@ class AssemblyMetrics:
             "spangauge_traces_ignored",
             "Traces that gave no run.",
             "reason",
-            ("no_agent", "unreadable", "unstorable"),
+            ("no_agent", "no_spans", "unreadable", "unstorable"),
         )
         self._parked = Counter(
             "spangauge_traces_parked", "Open traces that were moved to disk to make room.", registry=registry

@@ -23,8 +23,8 @@ class Reader:
         self.shelf, self.writer = OpenTraces(database, inbox), RunWriter(database)
         self.assembler = Assembler(Waits(), DialectOptions(), Saver(self.shelf, Packer()))
 
-    def at(self, time, spans=()):
-        result = self.assembler.feed([Arrival(0, NOW + time, spans)], NOW + time + 6)
+    def at(self, time, spans=(), logs=()):
+        result = self.assembler.feed([Arrival(0, NOW + time, spans, logs)], NOW + time + 6)
         self.shelf.add(result.parts.values(), result.rewritten)
         self.shelf.learn(result.silences, result.nestings)
         self.writer.commit(list(map(self.record, result.runs)))

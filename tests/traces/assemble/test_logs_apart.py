@@ -1,14 +1,16 @@
 """Log records have an exporter of their own, so they come long before their spans, or twice."""
 
 import copy
+import json
 
 import pytest
-import zstandard
 from msgspec.structs import replace
 
-from spangauge.traces.assemble import runs_in
+from spangauge.traces.assemble import early_logs, runs_in
+from spangauge.traces.assemble.shelf import KEPT_FOR_S
 from spangauge.traces.otlp.records import LogRecord
-from tests.support.spans import agent, model, tool
+from tests.scoring.privacy.secret_forms import PASSWORD
+from tests.support.spans import agent, model, tool, whole_run
 from tests.traces.assemble.bench import REDACTOR, Bench
 from tests.traces.dialects.recorded import telemetry
 
@@ -59,25 +61,101 @@ def test_logs_wait_for_a_span_that_comes_after_the_timeout(root_is_late, restart
     assert not bench.parts
 
 
-def test_logs_of_a_trace_with_no_spans_are_not_kept():
+def slow_orders(spans, logs):
+    """Requests, each as its spans and its logs."""
+    own = {each.span_id: [log for log in logs if log.span_id == each.span_id] for each in spans}
+    at, call = [(at, each) for at, each in enumerate(spans) if own[each.span_id]][-1]
+    others = [log for log in logs if log.span_id != call.span_id]
+    return {
+        "logs first": [([], logs), (spans, [])],
+        "logs twice": [([], logs), ([], logs), (spans, [])],
+        "after a crash": [(spans[:at], others), ([], own[call.span_id]), (spans[at:], [])],
+        "after the root": [(spans[:at] + spans[at + 1 :], others), ([], own[call.span_id]), ([call], [])],
+        "one by one": [sent for each in spans for sent in (([], own[each.span_id]), ([each], []))],
+    }
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+@pytest.mark.parametrize(
+    "order", ["logs first", "logs twice", "after a crash", "after the root", "one by one"]
+)
+@pytest.mark.parametrize("name", ["adk-logs-content/sequential", "adk-legacy-logs-content/parallel"])
+def test_logs_wait_in_the_store_for_their_spans(name, order, restarts):
+    spans, logs = telemetry(name)
     bench = Bench()
-    bench.at(0, logs=logged_run()[1])
-    bench.at(10)
-    bench.at(900)
+    for number, sent in enumerate(slow_orders(sorted(spans, key=lambda each: each.end_ns), logs)[order]):
+        (bench.restarted(1000 * number) if restarts else bench).at(1000 * number, *sent)
+        bench.at(1000 * number + 20)
+        bench.at(1000 * number + 900)
+        assert not bench.assembler.open_traces
+    assert stored(bench) == at_once(spans, logs)
     assert not bench.parts
 
 
-@pytest.mark.parametrize("other_start", [2, 50])
-def test_a_run_keeps_no_logs_that_may_be_another_run_s(other_start):
-    (first, looks_up, _, root), logs = logged_run(parent=99)
-    other = [tool(13, 11, start=other_start, end=other_start + 1)]
-    said = replace(logs[0], span_id=(12).to_bytes(8), time_ns=other[0].end_ns, body={"content": "Imelda"})
+def test_the_logs_of_a_later_call_outlast_a_restart_when_the_first_call_has_come():
+    (first, *rest), logs = logged_run()
     bench = Bench()
-    bench.at(0, [first, looks_up, root, *other], [*logs, said])
+    bench.at(0, logs=logs)
+    bench.at(900)
+    bench.at(1000, [first, rest[-1]])
+    bench.at(1020)
+    bench.restarted(1021).at(1030, rest[:-1])
     bench.at(9999)
-    [kept] = [part for part in bench.parts.values() if part.kept.run_id.endswith(root.span_id.hex())]
-    words = zstandard.decompress(kept.body)
-    assert (b"Imelda" in words, b"It works" in words) == (False, other_start == 50)
+    assert stored(bench) == at_once([first, *rest], logs)
+
+
+def test_an_application_s_own_logs_are_not_held():
+    bench = Bench()
+    bench.at(0, logs=[replace(each, event_name="") for each in logged_run()[1]])
+    assert not bench.assembler.open_traces
+    bench.at(900)
+    assert not bench.written
+
+
+def test_logs_behind_a_sampler_do_not_fill_the_store(monkeypatch):
+    monkeypatch.setattr(early_logs, "_ANOTHER_AFTER_S", KEPT_FOR_S / 5)
+    bench, (log, *_) = Bench(), logged_run()[1]
+    for trace, service in enumerate(["sampled"] * 8 + ["slow"], 1):
+        bench.at(trace, logs=[replace(log, trace_id=trace.to_bytes(16), resource={"service.name": service})])
+    bench.at(900)
+    assert [int.from_bytes(part.trace_id) for part in bench.parts.values()] == [1, 2, 3, 4, 5, 9]
+    assert bench.ignored == {"no_spans": 3}
+
+
+def test_a_trace_that_never_falls_silent_does_not_gather_logs():
+    bench, (log, *_) = Bench(), logged_run()[1]
+    for number in range(1, 60):
+        lost = replace(log, span_id=(1000 + number).to_bytes(8), body={"content": f"Words {number}."})
+        bench.at(number * 100, whole_run(number * 10, 5, at=number * 100, remote=True), [lost])
+    assert bench.assembler.open_bytes < 2000
+    assert min(part.due_at for part in bench.parts.values()) == 100
+
+
+@pytest.mark.parametrize("root_comes", [False, True])
+@pytest.mark.parametrize("logs_at", [0, 1000, 2000])
+def test_a_value_that_a_span_labels_is_hidden_in_the_logs_that_wait(logs_at, root_comes):
+    (first, looks_up, _, root), (*early, answer) = logged_run()
+    looks_up.attributes["gen_ai.tool.call.arguments"] = json.dumps({"password": PASSWORD})
+    said = replace(answer, body={"index": 0, "message": {"content": f"Imelda typed {PASSWORD} there."}})
+    bench = Bench()
+    for at in 0, 1000, 2000:
+        spans = [first, looks_up, *[root] * root_comes] if at == 1000 else []
+        bench.restarted(at).at(at, spans, early[:2] * bool(spans) + [said] * (at == logs_at))
+        for wait in 20, 900:
+            bench.at(at + wait)
+            assert at == 0 or PASSWORD.encode() not in bench.on_disk()
+    assert b"Imelda" in bench.on_disk()
+
+
+def test_a_run_whose_logs_were_saved_without_content_is_not_told_to_export_some():
+    spans, logs = logged_run()
+    bench = Bench(only=())
+    bench.at(0, logs=logs)
+    bench.at(10)
+    bench.restarted(20).at(20, spans)
+    [run] = bench.at(900)
+    assert run.limit
+    assert not run.content_hint
 
 
 def test_logs_that_come_again_do_not_join_their_redacted_copies():

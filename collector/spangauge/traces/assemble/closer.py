@@ -96,6 +96,8 @@ class Closer:
             due_at = min(self._review_plain_app(trace, tree) for tree in forest.plain)
         if trace.closings and forest.orphans and not self._hurries:
             self._close_left_behind(trace, [tree for tree in forest.orphans if not tree.is_taken])
+        if trace.closings and trace.logs:  # such a trace may never fall silent
+            self._recorder.keep_logs(trace, self._now - self._waits.idle_timeout)
         trace.waiting = due_at < math.inf
         if trace.waiting:
             return due_at
@@ -233,6 +235,7 @@ class Closer:
                 self._crashes.close(trace, each)
         if runless and not trace.closings:
             self._recorder.result.count_runless({runless: 1})
+        self._recorder.keep_logs(trace)
         self._recorder.let_go(trace)
         return math.inf
 

@@ -23,6 +23,11 @@ class HeldLog(msgspec.Struct, gc=False):
     is_restored: bool = False
     sent_bytes: int = 0
 
+    @property
+    def time_ns(self) -> int:
+        """A record need not say when it was made."""
+        return self.record.time_ns or int(self.received_at * 1e9)
+
     def is_repeated_by(self, other: "HeldLog") -> bool:
         """For a record of the same span and time."""
         one, two = self.record, other.record

@@ -110,7 +110,7 @@ class Packer:
         pieces, redacted = self._redact(texts.new, given.seals, also, texts.names)
         cut_until_ns = given.cut_until_ns
         if texts.dropped_content:
-            cut_until_ns = max(cut_until_ns, 0, *(held.span.end_ns for held in given.spans))
+            cut_until_ns = max(cut_until_ns, reach_ns(given.spans, given.logs))
         body = Body(pieces, spans, logs, cut_until_ns, given.has_fault, dict(redacted.seals))
         packed = self._compress(msgspec.msgpack.encode(body))
         return Packed(packed, pieces.keys(), redacted.seals, redacted.new, texts.names)
@@ -126,6 +126,11 @@ class Packer:
             for (key, (_, text)), before, after in zip(texts.items(), named, redacted.value, strict=True)
         }
         return pieces, redacted
+
+
+def reach_ns(spans: Iterable[Held], logs: Iterable[HeldLog]) -> int:
+    """A run that began after this time has none of these records."""
+    return max([0, *(held.span.end_ns for held in spans), *(log.time_ns for log in logs)])
 
 
 def _as_text(value: Any) -> str:
@@ -171,10 +176,9 @@ class _Texts:
 
     def log(self, held: HeldLog) -> HeldLog:
         record = held.record
-        copy = replace(
-            record, attributes=self._attributes(record.attributes), body=self._value("", record.body)
-        )
-        return replace(held, record=copy)
+        attributes, body = self._attributes(record.attributes), self._value("", record.body)
+        place = {key: each for key, each in record.resource.items() if _IS_SAFE[key] and type(each) is str}
+        return replace(held, record=replace(record, attributes=attributes, body=body, resource=place))
 
     def _attributes(self, attributes: Attributes) -> Attributes:
         copy, replaced = {}, self._replaced
@@ -236,7 +240,7 @@ def unpack(packed: Iterable[bytes]) -> Unpacked:
         try:
             first, *items = [pieces[key] for key in array("q", bytes(value.data))]
         except KeyError:  # a deletion took the part that held it, so this part's runs are cut
-            result.cut_until_ns = max(result.cut_until_ns, 0, *(each.span.end_ns for each in spans))
+            result.cut_until_ns = max(result.cut_until_ns, reach_ns(spans, logs))
             return None
         if items:
             return Folded(first, "," if value.code == _TIGHT_LIST else ", ", items)

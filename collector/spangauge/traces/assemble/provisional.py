@@ -1,13 +1,15 @@
 """Runs that were closed on a timeout, and the arrivals that open them again."""
 
 from collections.abc import Iterator
-from itertools import chain
+from itertools import chain, islice
 from typing import NamedTuple
 
 from spangauge.traces.assemble.closing import Closing
 from spangauge.traces.assemble.held import Held
 from spangauge.traces.assemble.shelf import Kept
 from spangauge.traces.dialects.base import Role
+
+_MOST_AT_WORK = 16
 
 
 class Provisional(NamedTuple):
@@ -27,6 +29,7 @@ class Sleepers:
         self._around: dict[bytes, list[int]] = {}
         """By the id of a span whose children belong to the run."""
         self._unended: list[tuple[int, Closing]] = []
+        self._logs_only: list[int] = []
         self.roused: list[Provisional] = []
         """Their spans have to be loaded before the trace is looked at."""
         self.open: dict[bytes, list[Provisional]] = {}
@@ -41,6 +44,21 @@ class Sleepers:
     def all(self) -> Iterator[Provisional]:
         return chain(self._asleep.values(), self.roused, *self.open.values())
 
+    def with_logs_only(self) -> list[int]:
+        return [part_id for part_id in self._logs_only if part_id in self._asleep]
+
+    def at_work(self, first_ns: int, last_ns: int) -> list[int]:
+        """The parts of the latest runs that may have gone on at some time between the two."""
+        found = (
+            part_id
+            for part_id, (_, kept, closing) in reversed(self._asleep.items())
+            if not kept.only_logs
+            and not (
+                closing and closing.complete and (closing.end_ns < first_ns or last_ns < closing.start_ns)
+            )
+        )
+        return list(islice(found, _MOST_AT_WORK))
+
     def has_asleep(self, closing: Closing) -> bool:
         return any(each is closing and part_id in self._asleep for part_id, each in self._unended)
 
@@ -50,13 +68,15 @@ class Sleepers:
         self._asleep = {key: run for key, run in self._asleep.items() if id(run.closing) not in gone}
         for key in [key for key, run in self._asleep.items() if not run.closing][:-most_runless]:
             del self._asleep[key]
-        self._below, self._around, self._unended = {}, {}, []
+        self._below, self._around, self._unended, self._logs_only = {}, {}, [], []
         for run in (*self._asleep.values(), *self.roused):
             self._index(run)
 
     def _index(self, run: Provisional) -> None:
         for span_id in run.kept.awaits:
             self._below.setdefault(span_id, []).append(run.part_id)
+        if run.kept.only_logs:
+            self._logs_only.append(run.part_id)
         beside = run.kept.awaits if run.kept.is_open_ended else ()
         # The closing of a run without a root lists its missing parents too.
         for span_id in run.closing.span_ids() if run.closing else beside:

@@ -82,8 +82,9 @@ def _learn(trace: OpenTrace, closings: list[Closing], kept: list[Part], result: 
 
     has_all_runs, has_all_parts = len(closings) < trace.remembers, len(kept) < trace.remembers
     by_id = {(each.run_id, each.revision): each for each in trace.closings if each.run_id}
+    open_parts = trace.saved.parts if trace.saved else ()
     done = (
-        {*(run.part_id for run in taken_up), *trace.sleepers.settled, *result.obsolete}
+        {*(run.part_id for run in taken_up), *trace.sleepers.settled, *result.obsolete, *open_parts}
         if trace.sleepers
         else ()
     )

@@ -64,7 +64,7 @@ class Recorder:
         began_ns = first.start_ns if run.complete else max(0, first.start_ns - STEP_GAP_NS)
         if cut or began_ns <= trace.cut_until_ns:
             run.partial, run.usage_partial, run.limit = True, True, LIMIT
-            run.cost_usd = None
+            run.cost_usd = run.content_hint = None
         elif awaits is not None and self.outages.may_have_cut(run, first, members, self.now, is_open_ended):
             run.partial, run.usage_partial, run.limit = True, True, OUTAGE
             run.cost_usd = None
@@ -145,6 +145,15 @@ class Recorder:
         if not stored:
             self._keep(trace, None, members, awaits, is_open_ended)
 
+    def keep_logs(self, trace: OpenTrace, received_by: float = math.inf) -> None:
+        """Records whose span is overdue go on waiting in the store."""
+        if self.saver and (logs := trace.early_logs(received_by)):
+            if trace.spans or trace.closings or self.saver.allowance.take(logs[0], self.now):
+                self.saver.keep_logs(trace, logs, self.result)
+            else:
+                self.result.ignored_traces["no_spans"] += 1
+            trace.remove((), {log.record.span_id for log in logs})
+
     def drop_late(self, trace: OpenTrace, members: list[Held]) -> None:
         if members:
             self.result.ignored_spans["late"] += len(members)
@@ -184,9 +193,7 @@ class Recorder:
             member = next((held for held in members if held.role), members[0])
             logs = len(trace.logs_of(members))
             kept = Kept(run_id, revision, missing, member.span.span_id, logs, is_open_ended, may_lack_steps)
-            part = self.saver.keep(trace, kept, members, self.now, bool(closing and closing.complete))
-            self.result.parts[part.id] = part
-            trace.keep(Provisional(part.id, kept, closing))
+            self.saver.keep(trace, kept, members, closing, self.now, self.result)
 
 
 def _is_unchanged(earlier: Provisional, closing: Closing, logs: int) -> bool:

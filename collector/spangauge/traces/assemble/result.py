@@ -35,7 +35,7 @@ class Assembled:
     ignored_spans: Counter[str] = field(default_factory=Counter)
     """By reason: `duplicate`, `late` or `over_limit`."""
     ignored_traces: Counter[str] = field(default_factory=Counter)
-    """By reason: `no_agent` or `unreadable`."""
+    """By reason: `no_agent`, `no_spans` or `unreadable`."""
     runless: Counter[tuple[str, Runless]] = field(default_factory=Counter)
     """The `no_agent` traces, by service and reason."""
     parked_traces: int = 0

@@ -1,6 +1,5 @@
 """Moves an open trace's spans to the store and back."""
 
-import math
 import secrets
 from collections.abc import Iterable
 from contextlib import suppress
@@ -8,13 +7,16 @@ from itertools import islice
 
 from msgspec.structs import replace
 
+from spangauge.traces.assemble.closing import Closing
+from spangauge.traces.assemble.early_logs import NOBODY, Allowance, by_owner
 from spangauge.traces.assemble.folding import Pieces
 from spangauge.traces.assemble.held import Held, HeldLog
-from spangauge.traces.assemble.packing import DAMAGE, Packed, Packer, Unpacked, outline_of, unpack
+from spangauge.traces.assemble.packing import DAMAGE, Packed, Packer, Unpacked, outline_of, reach_ns, unpack
+from spangauge.traces.assemble.provisional import Provisional
 from spangauge.traces.assemble.recalling import recall_since
 from spangauge.traces.assemble.redaction import joined
 from spangauge.traces.assemble.result import Assembled
-from spangauge.traces.assemble.shelf import Kept, Part, Shelf
+from spangauge.traces.assemble.shelf import Kept, Owner, Part, Shelf
 from spangauge.traces.assemble.trace import OpenTrace, Saved
 from spangauge.traces.assemble.word_index import WordIndex
 from spangauge.traces.dialects import DialectOptions, owner_of, rebuild, stated_session
@@ -30,6 +32,7 @@ class Saver:
     def __init__(self, shelf: Shelf, packer: Packer) -> None:
         self.shelf = shelf
         self._packer = packer
+        self.allowance = Allowance()
 
     def as_stored(self, session_id: str | None) -> str | None:
         """A conversation's id may be a person's address or number."""
@@ -53,8 +56,20 @@ class Saver:
             roused, sleepers.roused = [run for run in sleepers.roused if run.part_id in bodies], []
             trace.forget([run.closing for run in roused if run.closing])
             for run in roused:
-                sleepers.open.setdefault(run.kept.member, []).append(run)
-                _restore(trace, _unpacked(trace, [bodies[run.part_id]]), were_asleep=True)
+                restored = _unpacked(trace, [bodies[run.part_id]])
+                if run.kept.only_logs:
+                    self._reopen_logs(trace, run.part_id, restored.logs)
+                else:
+                    sleepers.open.setdefault(run.kept.member, []).append(run)
+                _restore(trace, restored, were_asleep=True)
+
+    def _reopen_logs(self, trace: OpenTrace, part_id: int, logs: list[HeldLog]) -> None:
+        """Their part goes as an open one does: once all that it holds is in a run or saved anew."""
+        saved = trace.saved = trace.saved or Saved()
+        saved.parts.append(part_id)
+        saved.is_stale = True
+        if logs:
+            self.allowance.give_back(logs[0])
 
     def save(self, trace: OpenTrace, result: Assembled) -> None:
         """Adds a part with what is new, or replaces all parts if they hold spans that have left.
@@ -64,12 +79,13 @@ class Saver:
         saved = trace.saved or Saved()
         if is_whole := not saved.parts or (saved.is_stale and not saved.to_load):
             saved = Saved()
-        self._survey(trace, saved, result)
         spans = [held for held in trace.spans.values() if is_whole or not held.is_saved]
         logs = [log for logs in trace.logs.values() for log in logs if is_whole or not log.is_saved]
+        self._survey(trace, saved, [log for log in logs if log.record.span_id not in trace.spans], result)
         packed = self._packer.pack(_content(trace, spans, logs), saved.pieces, also=trace.seals)
         if packed.new and saved.parts:
             self._hide_in(self._words(saved, result).parts_with(packed.new.spellings), packed, result)
+        self._hide_in_logs(trace, packed, result)
         if is_whole:
             self.discard(trace, result)
         trace.saved, trace.seals = saved, packed.seals if is_whole else joined(trace.seals, packed.seals)
@@ -77,7 +93,13 @@ class Saver:
         for each in records:
             each.is_saved = True
         saved.pieces.update(packed.pieces)
-        for part in self._open_parts(trace, saved, spans, packed.body):
+        if logs and not spans:
+            owners = by_owner(logs, ())
+            owner = next(iter(owners)) if len(owners) == 1 else NOBODY
+            parts = [self._part_of_logs(trace, trace.due_at, None, logs, owner, packed.body)]
+        else:
+            parts = self._open_parts(trace, saved, spans, packed.body)
+        for part in parts:
             saved.parts.append(part.id)
             result.parts[part.id] = part
 
@@ -99,7 +121,15 @@ class Saver:
         result.obsolete += trace.saved.parts if trace.saved else ()
         trace.saved = None
 
-    def keep(self, trace: OpenTrace, kept: Kept, members: list[Held], now: float, is_whole: bool) -> Part:
+    def keep(
+        self,
+        trace: OpenTrace,
+        kept: Kept,
+        members: list[Held],
+        closing: Closing | None,
+        now: float,
+        result: Assembled,
+    ) -> None:
         """The spans of a provisional run, with the plain spans above it.
 
         Unless it is whole, its later steps may hang from plain spans that have nothing below them so far.
@@ -108,22 +138,41 @@ class Saver:
         tops = {held.span.parent_id: held.span for held in members if held.span.parent_id not in own}
         plain = {e.span.span_id: e for top in tops.values() for e in trace.above(top) if not e.role}
         above = [held for span_id, held in plain.items() if span_id not in own]
-        near = [] if is_whole else _bare_plain_spans(trace, own | plain.keys())
-        logs = trace.held_logs_of(members)
-        if trace.logs and (kept.may_lack_steps or not is_whole):
-            logs += _logs_of_missing_steps(trace, members, is_whole)
-        packed = self._packer.pack(_content(trace, members + above + near, logs))
-        return self._part(trace, now, kept, members + above, packed.body)
+        near = [] if closing and closing.complete else _bare_plain_spans(trace, own | plain.keys())
+        packed = self._packer.pack(_content(trace, members + above + near, trace.held_logs_of(members)))
+        self._hide_in_logs(trace, packed, result)
+        part = self._part(trace, now, kept, members + above, packed.body)
+        result.parts[part.id] = part
+        trace.keep(Provisional(part.id, kept, closing))
 
-    def _survey(self, trace: OpenTrace, saved: Saved, result: Assembled) -> None:
-        """Learns the pieces and seals of the parts that new spans go on from."""
-        roused = [run.part_id for run in trace.sleepers.roused] if trace.sleepers else []
+    def keep_logs(self, trace: OpenTrace, logs: list[HeldLog], result: Assembled) -> None:
+        """Records without their span. The runs that were at work tell what is secret in them, and whose."""
+        is_shared = len(trace.closings) > 1 or any(held.role for held in trace.spans.values())
+        seals, owners = trace.seals, {NOBODY} if is_shared else set()
+        for body in self._bodies(_at_work(trace, logs), result).values():
+            with suppress(*DAMAGE):  # loading it will report that
+                run = unpack([body])
+                seals = joined(seals, run.seals)
+                owners.add(owner_of(held.span for held in run.spans))
+        for owner, own in by_owner(logs, owners).items():
+            body = self._packer.pack(Unpacked([], own, trace.cut_until_ns, seals=seals), also=seals).body
+            awaits = sorted({log.record.span_id for log in own})
+            kept = Kept("", 0, awaits, b"", len(own), only_logs=True)
+            # They may be kept several times, and their day still runs from their arrival.
+            part = self._part_of_logs(trace, min(log.received_at for log in own), kept, own, owner, body)
+            result.parts[part.id] = part
+            trace.keep(Provisional(part.id, kept, None))
+
+    def _survey(self, trace: OpenTrace, saved: Saved, early: list[HeldLog], result: Assembled) -> None:
+        """Learns the pieces and seals of the parts that new spans, and logs without one, go on from."""
+        kept = [run.part_id for run in trace.sleepers.roused] if trace.sleepers else []
+        kept += _at_work(trace, early)
         seals = []
-        for part_id, packed in self._bodies(saved.to_survey + roused, result).items():
+        for part_id, packed in self._bodies(saved.to_survey + kept, result).items():
             with suppress(*DAMAGE):  # loading it will report that
                 body = outline_of(packed)
                 seals.append(body.seals)
-                saved.pieces.update(() if part_id in roused else body.pieces)
+                saved.pieces.update(() if part_id in kept else body.pieces)
         if seals:
             trace.seals = joined(trace.seals, *seals)
         saved.to_survey = []
@@ -146,6 +195,10 @@ class Saver:
             with suppress(*DAMAGE):
                 if body := self._packer.without_repeats(packed, later):
                     result.rewritten[part_id] = body
+
+    def _hide_in_logs(self, trace: OpenTrace, later: Packed, result: Assembled) -> None:
+        if later.new and trace.sleepers:
+            self._hide_in(trace.sleepers.with_logs_only(), later, result)
 
     def _open_parts(self, trace: OpenTrace, saved: Saved, spans: list[Held], body: bytes) -> list[Part]:
         """A batch job's spans are of many conversations, and deleting any one must reach them.
@@ -175,6 +228,19 @@ class Saver:
         owner = service, environment, session_id
         return Part(secrets.randbits(63), trace.id, due_at, kept, *owner, started_at, body, ended_at)
 
+    def _part_of_logs(
+        self,
+        trace: OpenTrace,
+        due_at: float,
+        kept: Kept | None,
+        logs: list[HeldLog],
+        owner: Owner,
+        body: bytes,
+    ) -> Part:
+        started_at, ended_at = min(log.time_ns for log in logs) / 1e9, reach_ns((), logs) / 1e9
+        owner = owner[0], owner[1], self.as_stored(owner[2])
+        return Part(secrets.randbits(63), trace.id, due_at, kept, *owner, started_at, body, ended_at)
+
     def _bodies(self, part_ids: list[int], result: Assembled) -> dict[int, bytes]:
         unstored = {each: result.parts[each].body for each in part_ids if each in result.parts}
         unstored |= {each: result.rewritten[each] for each in part_ids if each in result.rewritten}
@@ -191,18 +257,10 @@ def _bare_plain_spans(trace: OpenTrace, but: set[bytes]) -> list[Held]:
     ]
 
 
-def _logs_of_missing_steps(trace: OpenTrace, members: list[Held], is_whole: bool) -> list[HeldLog]:
-    """Logs come apart from spans, and a prompt is logged before a call that may take long.
-
-    None if another run was at work then, since its words must go when it is deleted.
-    """
-    start_ns = min(held.span.start_ns for held in members)
-    end_ns = max(held.span.end_ns for held in members) if is_whole else math.inf
-    unmatched = [log for span_id in trace.logs.keys() - trace.spans.keys() for log in trace.logs[span_id]]
-    logs = [log for log in unmatched if start_ns <= log.record.time_ns <= end_ns]
-    own = {held.span.span_id for held in members}
-    others = (held.span for span_id, held in trace.spans.items() if held.role and span_id not in own)
-    return [] if not logs or any(start_ns < e.end_ns and e.start_ns < end_ns for e in others) else logs
+def _at_work(trace: OpenTrace, logs: list[HeldLog]) -> list[int]:
+    """The parts of the provisional runs that these records may belong to."""
+    times = [log.time_ns for log in logs]
+    return trace.sleepers.at_work(min(times), max(times)) if trace.sleepers and times else []
 
 
 def _content(trace: OpenTrace, spans: list[Held], logs: list[HeldLog]) -> Unpacked:

@@ -19,6 +19,8 @@ Agent = tuple[str, str]
 """A service, and an agent's name. An empty name stands for the whole service."""
 Place = tuple[str, str]
 """A service and an environment."""
+Owner = tuple[str | None, str | None, str | None]
+"""The service, environment and conversation by which a deletion finds a part."""
 Silence = tuple[float, float]
 """When an agent was silent in the middle of a run that ended well, and for how many seconds."""
 
@@ -39,7 +41,7 @@ class Nesting(NamedTuple):
 
 
 class Kept(msgspec.Struct, array_like=True, gc=False):
-    """Describes the spans of a provisional run."""
+    """Describes the spans of a provisional run, or log records that wait for theirs."""
 
     run_id: str
     """Empty for spans that make no run until their parent comes."""
@@ -53,6 +55,8 @@ class Kept(msgspec.Struct, array_like=True, gc=False):
     """They make no run yet, and may with the next span that comes beside them."""
     may_lack_steps: bool = False
     """The run waits for more than the span above it."""
+    only_logs: bool = False
+    """Log records, and no span. `awaits` holds the spans that they belong to."""
 
 
 decode_kept = msgspec.msgpack.Decoder(Kept).decode

@@ -173,6 +173,15 @@ class OpenTrace:
     def held_logs_of(self, members: Iterable[Held]) -> list[HeldLog]:
         return [log for held in members for log in self.logs.get(held.span.span_id, ())]
 
+    def early_logs(self, received_by: float = math.inf) -> list[HeldLog]:
+        """The records of each span that has not come, if the last of them arrived by then."""
+        return [
+            log
+            for span_id, logs in self.logs.items()
+            if span_id not in self.spans and logs[-1].received_at <= received_by
+            for log in logs
+        ]
+
     def is_restored(self, members: list[Held]) -> bool:
         """Whether any of them, or of their logs, was read back from the store, and so is redacted."""
         records: list[Held | HeldLog] = [*members, *self.held_logs_of(members)]
@@ -183,9 +192,14 @@ class OpenTrace:
         reopened = self.sleepers.open if self.sleepers else None
         return bool(reopened and any(held.span.span_id in reopened for held in members))
 
-    def remove(self, members: Collection[Held]) -> None:
-        """Takes spans out, with their logs. Folded ones count until `recount`, as others may share text."""
+    def remove(self, members: Collection[Held], missing: Collection[bytes] = ()) -> None:
+        """Takes spans out, with their logs and those of the `missing` spans.
+
+        Folded ones count until `recount`, as others may share text.
+        """
         freed = 0
+        for span_id in missing:
+            freed += sum(log.record.size for log in self.logs.pop(span_id))
         for held in members:
             freed += self.spans.pop(held.span.span_id).span.size
             if self.logs:
@@ -195,7 +209,7 @@ class OpenTrace:
         if self.is_empty:
             self.size, self.pieces, self.removed, self.seals = 0, None, 0, _NO_SEALS
         elif self.pieces:
-            self.removed += len(members)
+            self.removed += len(members) + len(missing)
         else:
             self.size -= freed
 

@@ -12,7 +12,7 @@ from spangauge.traces.dialects.pauses import turn_so_far
 from spangauge.traces.dialects.reader import read_steps
 from spangauge.traces.dialects.step import ModelMessage, Step
 from spangauge.traces.dialects.values import first_of, text
-from spangauge.traces.otlp.records import Span
+from spangauge.traces.otlp.records import LogRecord, Span
 from spangauge_scorers.core.finish_reasons import standard_reason
 from spangauge_scorers.core.run import Run
 from spangauge_scorers.judges.question import FRAME
@@ -88,7 +88,7 @@ def name_after_service(run: Run, spans: list[Span]) -> None:
     run.session_id = run.session_id or stated_session(spans)
 
 
-def stated_session(spans: list[Span]) -> str | None:
+def stated_session(spans: list[Span] | list[LogRecord]) -> str | None:
     stated = (text(first_of(span.attributes, "gen_ai.conversation.id", SESSION_ID)) for span in spans)
     return next(filter(None, stated), None)
 

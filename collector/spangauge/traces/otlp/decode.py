@@ -88,21 +88,28 @@ def _spans(payload: bytes, sieve: Sieve | None) -> list[Span]:
 
 def decode_logs(payload: bytes) -> list[LogRecord]:
     """The log records that belong to a span. Raises Undecodable if the payload is not OTLP."""
-    return [
-        LogRecord(
-            record.trace_id,
-            record.span_id,
-            text_of(record.event_name) or _event_name_attribute(record.attributes),
-            record.time_unix_nano or record.observed_time_unix_nano,
-            attributes_of(record.attributes),
-            value_of(record.body),
-            record.ByteSize(),
-        )
-        for resource_logs in parse_protobuf("logs", payload).message.resource_logs[:]
-        for scope_logs in resource_logs.scope_logs[:]
-        for record in scope_logs.log_records[:]
-        if valid_ids(record.trace_id, record.span_id)
-    ]
+    records = []
+    for resource_logs in parse_protobuf("logs", payload).message.resource_logs[:]:
+        own = [
+            LogRecord(
+                record.trace_id,
+                record.span_id,
+                text_of(record.event_name) or _event_name_attribute(record.attributes),
+                record.time_unix_nano or record.observed_time_unix_nano,
+                attributes_of(record.attributes),
+                value_of(record.body),
+                record.ByteSize(),
+            )
+            for scope_logs in resource_logs.scope_logs[:]
+            for record in scope_logs.log_records[:]
+            if valid_ids(record.trace_id, record.span_id)
+        ]
+        if events := [each for each in own if each.event_name]:
+            resource = attributes_of(resource_logs.resource.attributes)
+            for each in events:
+                each.resource = resource
+        records += own
+    return records
 
 
 def _event(event: Any) -> Event:

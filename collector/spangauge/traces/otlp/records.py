@@ -42,3 +42,5 @@ class LogRecord(msgspec.Struct, gc=False):
     attributes: Attributes = {}
     body: Any = None
     size: int = 0
+    resource: Attributes = {}
+    """Only an event's is read. It is shared, as a span's is."""
