@@ -158,6 +158,16 @@ def test_a_run_whose_logs_were_saved_without_content_is_not_told_to_export_some(
     assert not run.content_hint
 
 
+def test_logs_that_had_no_words_to_lose_cost_their_run_nothing():
+    spans, logs = telemetry("adk-default/handoff")
+    bench = Bench(only=())
+    bench.at(0, logs=logs)
+    bench.at(900)
+    bench.restarted(950).at(1000, spans)
+    bench.at(1100)
+    assert stored(bench) == at_once(spans, logs)
+
+
 def test_logs_that_come_again_do_not_join_their_redacted_copies():
     (*steps, root), logs = logged_run()
     bench = Bench()

@@ -6,6 +6,7 @@ Most traces need no opening: `bystanders` show no agent so far, and `whole_runs`
 `reviewing` looks at a trace that is due: `closer` decides when a run is over, `crashes` makes runs of spans
 without a root, and `recorder` notes the outcome. `saving` moves open traces to the store and back, and
 `recalling` bounds what a trace remembers of its closed runs. `early_logs` wait in the store for their spans.
+What may not be stored of provisional runs is `withheld` in memory.
 
 `lineage` learns from the `make_up` of whole runs whose crash some spans are, and which sub-agents are
 `stranded`, unless their `loose_runs` show that they run alone.

@@ -22,6 +22,7 @@ from spangauge.traces.assemble.timers import Burst, Timers
 from spangauge.traces.assemble.trace import OpenTrace
 from spangauge.traces.assemble.waits import Waits
 from spangauge.traces.assemble.whole_runs import WholeRuns
+from spangauge.traces.assemble.withheld import Withheld
 from spangauge.traces.dialects import DialectOptions, is_model_log, plumbing_sieve, reduce_plain, role_of
 from spangauge.traces.dialects.base import Role
 from spangauge.traces.otlp.records import LogRecord, Span
@@ -54,6 +55,7 @@ class Assembler:
         self.sieve = plumbing_sieve(self._keep)
         """Lets decoding skip the attributes that would be dropped here at once."""
         self._saver = saver
+        self._withheld = saver.withheld if saver else Withheld()
         self._started_at = started_at
         self._first_position = 1 if listening_since is None else 0  # an inbox's, or a partition's
         self._outages = {since: since}
@@ -81,7 +83,7 @@ class Assembler:
 
     @property
     def open_bytes(self) -> int:
-        return self._holding.size + self._whole.size + self._bystanders.size
+        return self._holding.size + self._whole.size + self._bystanders.size + self._withheld.size
 
     def oldest(self) -> tuple[int, float] | None:
         """The position and time of the arrival from which a restart must read the inbox again."""
@@ -139,7 +141,13 @@ class Assembler:
         return self._collect(math.inf)
 
     def park(self, share: float) -> Assembled:
-        """Frees the memory of this share of the traces, those that were opened first. No run is the worse."""
+        """Frees the memory of this share of the traces, those that were opened first. No run is the worse.
+
+        Withheld content goes before them: most of it is never needed.
+        """
+        if self._withheld.size:
+            self._withheld.drop_oldest(share)
+            return self._collect(-math.inf)
         self._closer.lost_requests.dropped_any = True
         if self._bystanders.size > self._holding.size + self._whole.size:
             self._recorder.result.count_runless(self._bystanders.drop(share))
@@ -157,6 +165,7 @@ class Assembler:
                 self._recorder.lineage.recall(shelf.whole_runs(since), shelf.nestings(since))
                 for trace_id, due_at in shelf.open_traces().items():
                     self._timers.set(trace_id, max(due_at, self._started_at + self._waits.settle))
+            self._withheld.expire(clock)
             self._read_shelf_at = clock
 
     def _hold_lightly(self, trace_id: bytes, spans: list[Span], arrival: Arrival) -> bool:
@@ -292,6 +301,7 @@ class Assembler:
         self._open_whole_runs(save_until)
         self._holding.sync(save_until, result)
         self._whole.closed.clear()
+        self._withheld.drop(result.obsolete)
         result.drop_replaced()
         result.nestings = self._recorder.lineage.take_news()
         self._closer.lost_requests.notice(result)

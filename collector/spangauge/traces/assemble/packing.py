@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from spangauge.traces.assemble.held import Held, HeldLog
 from spangauge.traces.assemble.redaction import NewValues, NoRedaction, Redacted, Redaction, Seals, joined
+from spangauge.traces.dialects.genai import holds_messages
 from spangauge.traces.dialects.values import decoded
 from spangauge.traces.otlp.folded import Folded
 from spangauge.traces.otlp.records import Attributes, Event
@@ -80,6 +81,7 @@ class Packer:
         """With `only`, no content is saved but that of these attributes."""
         self.redaction = redaction or NoRedaction()
         self._only = only
+        self.saves_content = only is None
         self._compress = zstandard.ZstdCompressor(1).compress
 
     def pack(self, given: Unpacked, saved: Container[int] = (), also: Iterable[str] = ()) -> Packed:
@@ -110,7 +112,8 @@ class Packer:
         pieces, redacted = self._redact(texts.new, given.seals, also, texts.names)
         cut_until_ns = given.cut_until_ns
         if texts.dropped_content:
-            cut_until_ns = max(cut_until_ns, reach_ns(given.spans, given.logs))
+            logs_with_words = (each for each in given.logs if holds_messages(each.record))
+            cut_until_ns = max(cut_until_ns, reach_ns(given.spans, logs_with_words))
         body = Body(pieces, spans, logs, cut_until_ns, given.has_fault, dict(redacted.seals))
         packed = self._compress(msgspec.msgpack.encode(body))
         return Packed(packed, pieces.keys(), redacted.seals, redacted.new, texts.names)
@@ -177,6 +180,8 @@ class _Texts:
     def log(self, held: HeldLog) -> HeldLog:
         record = held.record
         attributes, body = self._attributes(record.attributes), self._value("", record.body)
+        if self._only is not None:  # an emptied attribute would hide the one on the record's span
+            attributes = {key: each for key, each in attributes.items() if each is not None}
         place = {key: each for key, each in record.resource.items() if _IS_SAFE[key] and type(each) is str}
         return replace(held, record=replace(record, attributes=attributes, body=body, resource=place))
 

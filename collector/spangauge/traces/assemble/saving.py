@@ -18,6 +18,7 @@ from spangauge.traces.assemble.redaction import joined
 from spangauge.traces.assemble.result import Assembled
 from spangauge.traces.assemble.shelf import Kept, Owner, Part, Shelf
 from spangauge.traces.assemble.trace import OpenTrace, Saved
+from spangauge.traces.assemble.withheld import Withheld
 from spangauge.traces.assemble.word_index import WordIndex
 from spangauge.traces.dialects import DialectOptions, owner_of, rebuild, stated_session
 from spangauge.traces.dialects.base import Rebuilt, Role, RunSpans
@@ -33,6 +34,7 @@ class Saver:
         self.shelf = shelf
         self._packer = packer
         self.allowance = Allowance()
+        self.withheld = Withheld()
 
     def as_stored(self, session_id: str | None) -> str | None:
         """A conversation's id may be a person's address or number."""
@@ -51,7 +53,7 @@ class Saver:
             _restore(trace, restored, were_asleep=False)
             trace.saved.to_load = []
         while (sleepers := trace.sleepers) and sleepers.roused:
-            bodies = self._bodies([run.part_id for run in sleepers.roused], result)
+            bodies = self.withheld.filled(self._bodies([run.part_id for run in sleepers.roused], result))
             # A part that has expired or was deleted leaves its run as it is.
             roused, sleepers.roused = [run for run in sleepers.roused if run.part_id in bodies], []
             trace.forget([run.closing for run in roused if run.closing])
@@ -139,11 +141,11 @@ class Saver:
         plain = {e.span.span_id: e for top in tops.values() for e in trace.above(top) if not e.role}
         above = [held for span_id, held in plain.items() if span_id not in own]
         near = [] if closing and closing.complete else _bare_plain_spans(trace, own | plain.keys())
-        packed = self._packer.pack(_content(trace, members + above + near, trace.held_logs_of(members)))
+        content = _content(trace, members + above + near, trace.held_logs_of(members))
+        packed = self._packer.pack(content)
         self._hide_in_logs(trace, packed, result)
         part = self._part(trace, now, kept, members + above, packed.body)
-        result.parts[part.id] = part
-        trace.keep(Provisional(part.id, kept, closing))
+        self._shelve(trace, Provisional(part.id, kept, closing), part, content, result)
 
     def keep_logs(self, trace: OpenTrace, logs: list[HeldLog], result: Assembled) -> None:
         """Records without their span. The runs that were at work tell what is secret in them, and whose."""
@@ -155,13 +157,21 @@ class Saver:
                 seals = joined(seals, run.seals)
                 owners.add(owner_of(held.span for held in run.spans))
         for owner, own in by_owner(logs, owners).items():
-            body = self._packer.pack(Unpacked([], own, trace.cut_until_ns, seals=seals), also=seals).body
+            content = Unpacked([], own, trace.cut_until_ns, seals=seals)
+            body = self._packer.pack(content, also=seals).body
             awaits = sorted({log.record.span_id for log in own})
             kept = Kept("", 0, awaits, b"", len(own), only_logs=True)
             # They may be kept several times, and their day still runs from their arrival.
             part = self._part_of_logs(trace, min(log.received_at for log in own), kept, own, owner, body)
-            result.parts[part.id] = part
-            trace.keep(Provisional(part.id, kept, None))
+            self._shelve(trace, Provisional(part.id, kept, None), part, content, result)
+
+    def _shelve(
+        self, trace: OpenTrace, sleeper: Provisional, part: Part, content: Unpacked, result: Assembled
+    ) -> None:
+        result.parts[part.id] = part
+        trace.keep(sleeper)
+        if not self._packer.saves_content:
+            self.withheld.add(part, Packer().pack(content).body)
 
     def _survey(self, trace: OpenTrace, saved: Saved, early: list[HeldLog], result: Assembled) -> None:
         """Learns the pieces and seals of the parts that new spans, and logs without one, go on from."""

@@ -115,6 +115,11 @@ def _read_model(step: Step, attributes: Attributes) -> None:
     step.content_hint = _CONTENT_HINT
 
 
+def holds_messages(record: LogRecord) -> bool:
+    """ADK sends a record for each model call even with content off."""
+    return bool(record.body) or _INPUT in record.attributes or _OUTPUT in record.attributes
+
+
 def _with_details(span: Span) -> Attributes:
     attributes = span.attributes
     for event in span.events:
