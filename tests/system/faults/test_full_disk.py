@@ -233,16 +233,17 @@ def with_conversation(records, every):
     [(runs_of_random_words, 3200, 20), (runs_with_long_instructions, 240, 2)],
     ids=["all over the text index", "larger than the room left"],
 )
+@pytest.mark.parametrize("free", [2**20, 3 * 2**20])
 def test_a_deletion_takes_the_runs_at_once_and_overwrites_them_when_there_is_room(
-    tmp_path, small_disk, make, count, every
+    tmp_path, small_disk, make, count, every, free
 ):
     records = with_conversation(make(count), every)
     with closing(open_database(copy_store(tmp_path, small_disk, records))) as database:
-        leave_free(small_disk, 3 * 2**20)
+        leave_free(small_disk, free)
         deleted = Deletion(database).delete([], ["s1"], 10)
         assert (deleted.runs, deleted.overwritten) == (count // every, False)
         assert RunReader(database).find(RunFilter(text="marmalade"), 9) == []
-        assert shutil.disk_usage(small_disk).free > 2 * 2**20
+        assert shutil.disk_usage(small_disk).free > free / 3
         (small_disk / "filler").unlink()
         subprocess.run(["mount", "-o", "remount,size=200m", small_disk], check=True)
         assert Deletion(database).delete([], ["s1"], 20).overwritten

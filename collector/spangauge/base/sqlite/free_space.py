@@ -10,6 +10,8 @@ _RESERVE_BYTES, _RESERVE_SHARE = 64 * 2**20, 0.25
 """The lesser of these is left free, so that the store can empty the inbox and delete old runs."""
 STEP_BYTES = 2**20
 """Pages that are wiped or moved pass through the write-ahead log, so a commit needs the room it frees."""
+TIGHT_STEP_BYTES = 2**16
+"""For a disk that may not have room for a usual step."""
 
 
 def is_nearly_full(directory: Path, wanted_bytes: int = 0) -> bool:

@@ -15,6 +15,8 @@ from spangauge.store.cleanup.choosing import (
     shares,
 )
 from spangauge.store.cleanup.leftovers import forget_names
+from spangauge.store.cleanup.retention import RUNS_PER_TIGHT_STEP
+from spangauge.store.cleanup.rewriting import rewrite, rewrite_if_postponed
 from spangauge.store.conversations.changes import delete_turns
 from spangauge.store.db.database import Database, chunks
 from spangauge.store.db.schema import (
@@ -38,7 +40,7 @@ from spangauge.store.runs.open_traces import delete_buried_parts, is_open
 from spangauge.store.runs.pieces import sweep_pieces
 from spangauge.store.runs.replacing import retract_provisional
 from spangauge.store.runs.rollups import Rollups
-from spangauge.store.runs.text_index import note_unindexed, purge_index, unindex_listed
+from spangauge.store.runs.text_index import note_unindexed
 from spangauge.store.runs.tombstones import (
     ConversationScope,
     bury,
@@ -98,12 +100,16 @@ class Deletion:
             copies = expired_copies(connection)
             chosen = choose(connection, trace_ids, session_ids, scope, copies)
             later = later_turns(connection, chosen.runs.values(), copies)
+        is_tight = self._database.is_short_of_room()
         with self._database.writing() as connection:
             chosen = choose(connection, trace_ids, session_ids, scope, copies, now)
             deleted = list(chosen.runs.values())
             bury(connection, chosen.keys, now)
             bury(connection, chosen.unfinished, UNFINISHED)
-            rewritten = self._erase(connection, chosen.runs, later, now, trace_ids)
+            # Should a later step fail, repeating the request finds the runs that it names, but no others.
+            named = (run for run in deleted if run.trace_id in trace_ids or run.session_id in session_ids)
+            in_steps = {run.id: run for run in named} if is_tight else {}
+            rewritten = self._erase(connection, chosen.runs, later, now, trace_ids, in_steps)
             for chunk in chunks(sorted(session_ids)):
                 is_in_scope = waiting_scores.c.service_name.in_(("", scope.service_name))
                 about = waiting_scores.delete().where(waiting_scores.c.session_id.in_(chunk))
@@ -111,10 +117,13 @@ class Deletion:
             traces = {*trace_ids, *(run.trace_id for run in deleted), *rewritten}
             conversations = {*session_ids, *(run.session_id for run in deleted if run.session_id)}
             delete_buried_parts(connection, traces, conversations, now)
+        for step in chunks(list(in_steps.items()), RUNS_PER_TIGHT_STEP):
+            with self._database.writing() as connection:
+                self._delete_runs(connection, dict(step), now)
         self._sweep()
         marks = {*map(bytes.fromhex, traces), *(mark for each in conversations for mark in _marks(each))}
         asked = frozenset([*trace_ids, *session_ids])
-        overwritten = self._overwrite(asked, marks)
+        overwritten = self._overwrite(asked, marks, now)
         # An open turn holds the deleted ones as history until it closes and they are cut out of it.
         quoting, since = self._still_open.pop(asked, (conversations - {*session_ids}, now))
         with self._database.reading() as connection:
@@ -124,6 +133,7 @@ class Deletion:
 
     def finish(self, now: float) -> None:
         """Takes the runs that were stored under a deleted conversation's turn before that turn named it."""
+        rewrite_if_postponed(self._database, now)
         with self._database.reading() as connection:
             trace_ids = unswept_traces(connection)
         if not trace_ids:
@@ -138,7 +148,7 @@ class Deletion:
                 delete_buried_parts(connection, traces, conversations, now)
         self._sweep()  # the turn may also have taken a provisional run back
         if left:
-            self._rewrite()
+            rewrite(self._database, now)
 
     def _erase(
         self,
@@ -147,28 +157,32 @@ class Deletion:
         later: list[int],
         now: float,
         trace_ids: Collection[str] = (),
+        postponed: Collection[str] = (),
     ) -> list[str]:
-        """Deletes runs and cuts them out of `later` turns. Returns the trace of each turn that it cut."""
+        """Deletes runs and cuts them out of `later` turns. Returns the trace of each turn that it cut.
+
+        The rows of the `postponed` runs are left for the caller to delete.
+        """
         deleted = list(by_id.values())
         # More turns may have been stored since `later` was read.
         later = later + later_turns(connection, [run for run in deleted if run.session_id], ())
-        for ids in chunks(sorted(by_id)):
+        for ids in chunks(sorted(by_id.keys() - postponed)):
             self._delete_runs(connection, {run_id: by_id[run_id] for run_id in ids}, now)
         note_deleted(connection, deleted, now)
         forget_stored_turns(connection, deleted)
         since = min(map(start_of, deleted), default=0.0)
-        rewritten = cut_stored(connection, sorted(set(later)), since, now)
+        rewritten = cut_stored(connection, sorted(set(later) - _seqs_of(connection, postponed)), since, now)
         for chunk in chunks(sorted({*trace_ids, *(run.trace_id for run in deleted)})):
             connection.execute(waiting_scores.delete().where(waiting_scores.c.trace_id.in_(chunk)))
         _forget_examples(connection, by_id.keys(), trace_ids)
         return rewritten
 
-    def _overwrite(self, asked: frozenset[str], marks: set[bytes]) -> bool | None:
+    def _overwrite(self, asked: frozenset[str], marks: set[bytes], now: float) -> bool | None:
         marks |= self._still_in_inbox.pop(asked, set())
         wait = None if self._database.is_shared else self._wait_for_inbox
         if wait and not wait(marks, INBOX_WAIT_S):
             self._still_in_inbox[asked] = marks
-        overwritten = self._rewrite()
+        overwritten = rewrite(self._database, now)
         return False if asked in self._still_in_inbox else overwritten
 
     def _sweep(self) -> None:
@@ -176,19 +190,11 @@ class Deletion:
         sweep_pieces(self._database)
         forget_names(self._database)
 
-    def _rewrite(self) -> bool | None:
-        """Each of these makes the files grow first."""
-        if not self._database.has_room_to_rewrite():
-            return False
-        unindex_listed(self._database)
-        purge_index(self._database)
-        return self._database.drop_old_copies()
-
     def _delete_runs(self, connection: sa.Connection, by_id: dict[str, Run], now: float) -> None:
         ids = list(by_id)
         stored = connection.execute(sa.select(runs.c.seq, runs.c.id).where(runs.c.id.in_(ids)))
         hints = {seq: by_id[run_id].content_hint for seq, run_id in stored}
-        seqs = {*hints, *connection.scalars(sa.select(kept_runs.c.seq).where(kept_runs.c.id.in_(ids)))}
+        seqs = _seqs_of(connection, ids)
         delete_turns(connection, self._rollups, seqs, now)
         retract_provisional(connection, ids, now)
         delete_runs(connection, kept_runs, kept_runs.c.id.in_(ids))
@@ -206,6 +212,15 @@ class Deletion:
         owners = sa.select(kept_runs.c.kept_for).where(kept_runs.c.kept_for.in_(ids)).distinct()
         for run_id in connection.scalars(owners).all():
             release_if_unused(connection, run_id)
+
+
+def _seqs_of(connection: sa.Connection, run_ids: Collection[str]) -> set[int]:
+    return {
+        seq
+        for ids in chunks(list(run_ids))
+        for table in (runs, kept_runs)
+        for seq in connection.scalars(sa.select(table.c.seq).where(table.c.id.in_(ids)))
+    }
 
 
 def _marks(session_id: str) -> list[bytes]:

@@ -65,12 +65,8 @@ class Database(ABC):
         """Falls as soon as rows are deleted."""
 
     def is_short_of_room(self) -> bool:
-        """Whether the disk is known to be nearly full."""
+        """Whether a large change, such as writing the text index or the file anew, could fill the disk."""
         return False
-
-    def has_room_to_rewrite(self) -> bool:
-        """Whether the text index and the file can be written anew without filling the disk."""
-        return True
 
     @abstractmethod
     def give_back_space(self) -> None: ...
@@ -88,9 +84,9 @@ class Database(ABC):
         self.engine.dispose()
 
 
-def chunks(keys: Sequence[T]) -> Iterator[list[T]]:
-    """As many as one query may name."""
-    return (list(keys[at : at + KEYS_PER_QUERY]) for at in range(0, len(keys), KEYS_PER_QUERY))
+def chunks(keys: Sequence[T], size: int = KEYS_PER_QUERY) -> Iterator[list[T]]:
+    """By default, as many as one query may name."""
+    return (list(keys[at : at + size]) for at in range(0, len(keys), size))
 
 
 def distinct_names(column: sa.Column[str], among: sa.ColumnElement[bool], most: int) -> sa.Select[Any]:

@@ -89,19 +89,17 @@ class SqliteDatabase(Database):
                 yield
             finally:
                 # Otherwise the log grows for many commits, to a size that the disk has no room for.
-                if self.is_short_of_room():
+                if self._is_nearly_full():
                     self._empty_log_unless_read()
 
-    def is_short_of_room(self) -> bool:
+    def _is_nearly_full(self) -> bool:
         with suppress(OSError):  # `check_file` reports a directory that is gone
             return is_nearly_full(self._path.parent, WAL_KEPT_BYTES)
         return False
 
-    def has_room_to_rewrite(self) -> bool:
-        # The new file passes through the write-ahead log, and the index may grow by its own size.
-        return (
-            not self.is_short_of_room() or shutil.disk_usage(self._path.parent).free > 2 * self.used_bytes()
-        )
+    def is_short_of_room(self) -> bool:
+        # At most the whole file passes through the write-ahead log, and the index grows by its own size.
+        return self._is_nearly_full() and shutil.disk_usage(self._path.parent).free <= 2 * self.used_bytes()
 
     def _empty_log_unless_read(self) -> None:
         with suppress(sa.exc.DBAPIError), self.engine.connect() as connection:

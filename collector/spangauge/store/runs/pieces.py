@@ -14,7 +14,7 @@ from typing import Any
 import msgspec
 import sqlalchemy as sa
 
-from spangauge.base.sqlite.free_space import STEP_BYTES
+from spangauge.base.sqlite.free_space import STEP_BYTES, TIGHT_STEP_BYTES
 from spangauge.store.db.compression import compress, decompress
 from spangauge.store.db.database import Database, chunks
 from spangauge.store.db.inserting import insert_returning, insert_rows
@@ -81,8 +81,9 @@ def sweep_pieces(database: Database) -> None:
         take_turn(connection, "pieces")
         has_unused = _note_unused(connection, _rows(connection, _UNUSED, _add_up_changes(connection)))
     while has_unused:
+        step = TIGHT_STEP_BYTES if database.is_short_of_room() else STEP_BYTES
         with database.writing() as connection:
-            has_unused = delete_unused_pieces(connection, STEP_BYTES)
+            has_unused = delete_unused_pieces(connection, step)
 
 
 def _note_unused(connection: sa.Connection, unused: list[Any]) -> bool:
