@@ -9,12 +9,19 @@ from spangauge.traces.assemble.callers import Callers
 from spangauge.traces.assemble.closing import Closing
 from spangauge.traces.assemble.crashes import Crash, Crashes, final_crashes
 from spangauge.traces.assemble.doubts import may_lack_a_batch, may_lack_its_start
+from spangauge.traces.assemble.early_turns import EarlyTurns
 from spangauge.traces.assemble.forest import Forest, Tree, forest_of
 from spangauge.traces.assemble.inner_agents import InnerAgents
 from spangauge.traces.assemble.left_behind import heard_at, left_behind
 from spangauge.traces.assemble.look_alikes import is_gateway, why_runless
 from spangauge.traces.assemble.lost_requests import LostRequests
-from spangauge.traces.assemble.plain_turns import PlainTurns, Turn, is_in_background, may_lack_steps
+from spangauge.traces.assemble.plain_turns import (
+    PlainTurns,
+    Turn,
+    has_its_own_span,
+    is_in_background,
+    may_lack_steps,
+)
 from spangauge.traces.assemble.rebuilding import Rebuilder
 from spangauge.traces.assemble.recorder import Recorder
 from spangauge.traces.assemble.stranded import stranded_in
@@ -36,6 +43,8 @@ class Closer:
         self._crashes = Crashes(rebuilder, self._callers, recorder)
         self._plain = PlainTurns(rebuilder, recorder)
         self.lost_requests = LostRequests()
+        self._early = EarlyTurns(waits, self._plain, recorder, self.lost_requests)
+        self._waits_for_requests = bool(recorder.saver and rebuilder.options.reads_plain_apps)
         self._habits = LogHabits(waits)
         self._now = 0.0
         self._hurries = False
@@ -94,6 +103,8 @@ class Closer:
                 due_at = min(due_at, self._review_run(trace, tree, forest, inner))
         if forest.plain and self._rebuilder.options.reads_plain_apps and due_at == math.inf:
             due_at = min(self._review_plain_app(trace, tree) for tree in forest.plain)
+        if forest.orphans and trace.spans and self._waits_for_requests:
+            self._early.close_finished(trace, forest, hurries=self._hurries)
         if trace.closings and forest.orphans and not self._hurries:
             self._close_left_behind(trace, [tree for tree in forest.orphans if not tree.is_taken])
         if trace.closings and trace.logs:  # such a trace may never fall silent
@@ -194,7 +205,7 @@ class Closer:
         top = tree.top
         if (
             any(held.span.span_id not in trace.spans for held in tree.members)
-            or any(closing.overlaps(top) for closing in trace.latest_closings())
+            or any(each.overlaps(top) and not each.is_turn for each in trace.latest_closings())
             or trace.is_under_a_run(top)
         ):
             return math.inf
@@ -230,7 +241,7 @@ class Closer:
         runless = why_runless(trace, orphans) if trace.spans and not trace.closings else None
         for each in unended:
             if turns := self._turns_of_a_task(trace, each):
-                self._plain.close(trace, turns, each.awaits)
+                self._plain.close(trace, turns, each.awaits, lack_their_request=True)
             else:
                 self._crashes.close(trace, each)
         if runless and not trace.closings:
@@ -240,19 +251,20 @@ class Closer:
         return math.inf
 
     def _turns_of_a_task(self, trace: OpenTrace, crash: Crash) -> list[Turn]:
-        """Empty unless the steps reached their end, and we may have let go of the request above them."""
-        run = crash.rebuilt.run
-        self.lost_requests.notice(self._recorder.result)
+        """Empty unless the steps reached their end, and the missing span above them may be no agent's."""
+        run, lost = crash.rebuilt.run, self.lost_requests
         if (
-            not (self._recorder.saver and self._rebuilder.options.reads_plain_apps)
-            or not self.lost_requests.may_include(run, [held.span for held in crash.members])
+            not (self._waits_for_requests and lost.has_no_agent(run, [held.span for held in crash.members]))
             or crash.is_doubtful
             or any(held.role > Role.STEP for held in crash.members)
             or trace.is_under_a_run(crash.trees[0].top)
         ):
             return []
+        lost.notice(self._recorder.result)
         turns = self._plain.without_request(trace, crash.trees)
-        return turns if turns[-1].rebuilt.has_ended and turns[-1].rebuilt.shows_agent else []
+        is_likely = lost.are_possible or lost.is_known_as_plain(run) or has_its_own_span(turns[-1].members)
+        have_ended = all(turn.rebuilt.has_ended for turn in turns) and turns[-1].rebuilt.shows_agent
+        return turns if is_likely and have_ended else []
 
     def _close_left_behind(self, trace: OpenTrace, orphans: list[Tree]) -> None:
         for trees in list(left_behind(trace, orphans, self._now - self._waits.idle_timeout)):

@@ -43,6 +43,8 @@ class Closing(msgspec.Struct, array_like=True, gc=False):
     """Tells the conversations of a trace apart. 0 if the run names none."""
     lacked_a_parent: bool = False
     """It closed while a span above it, or above one of its steps, was missing."""
+    is_turn: bool = False
+    """It has no agent span, and closed before the span above it came. That span may cover other turns."""
 
     def span_ids(self) -> Iterator[bytes]:
         packed = self.packed_span_ids

@@ -17,26 +17,36 @@ class LostRequests:
         """No earlier worker has taken anything from this inbox."""
         self.dropped_any = False
         self.services_with_agents: set[str | None] = set()
-        self._plain: set[tuple[str | None, str | None]] = set()
-        """The services and names whose turns had no agent span."""
+        self._plain: dict[str | None, set[str | None]] = {}
+        """By service, the names whose turns had no agent span."""
 
     def notice(self, result: Assembled) -> None:
         self.dropped_any = self.dropped_any or any(reason == "not_ai" for _, reason in result.runless)
 
     def learn(self, rebuilt: Rebuilt, *, is_plain: bool) -> None:
         """Takes a run that has its root."""
-        if len(self._plain) + len(self.services_with_agents) >= REMEMBERED_AGENTS:
+        service = rebuilt.run.service_name
+        known = len(self._plain) + len(self._plain.get(service, ())) + len(self.services_with_agents)
+        if known >= REMEMBERED_AGENTS:
             self._plain.clear()
             self.services_with_agents.clear()
         if is_plain:
-            self._plain.add((rebuilt.run.service_name, rebuilt.run.agent))
+            self._plain.setdefault(service, set()).add(rebuilt.run.agent)
         else:
-            self.services_with_agents.add(rebuilt.run.service_name)
+            self.services_with_agents.add(service)
 
-    def may_include(self, run: Run, spans: list[Span]) -> bool:
-        """Whether the missing span above these may be one of them. `run` is what they make without it."""
-        if self.read_from_start and not self.dropped_any:
-            return False
-        if (run.service_name, run.agent or run.service_name) in self._plain:
-            return True
-        return not (run.agent or run.service_name in self.services_with_agents or needs_an_agent(spans))
+    @property
+    def are_possible(self) -> bool:
+        return self.dropped_any or not self.read_from_start
+
+    def may_have_turns(self, service: str | None) -> bool:
+        return service not in self.services_with_agents or service in self._plain
+
+    def is_known_as_plain(self, run: Run) -> bool:
+        return (run.agent or run.service_name) in self._plain.get(run.service_name, ())
+
+    def has_no_agent(self, run: Run, spans: list[Span]) -> bool:
+        """Whether the missing span above these may be a plain one. `run` is what they make without it."""
+        is_named = run.agent not in (None, run.service_name)
+        shows_one = is_named or run.service_name in self.services_with_agents or needs_an_agent(spans)
+        return self.is_known_as_plain(run) or not shows_one

@@ -10,6 +10,8 @@ from spangauge.traces.assemble.shelf import Kept
 from spangauge.traces.dialects.base import Role
 
 _MOST_AT_WORK = 16
+_MOST_TURNS_READ_AGAIN = 200
+"""Their span may label them, or show them to be one turn. More might not fit in memory."""
 
 
 class Provisional(NamedTuple):
@@ -99,6 +101,9 @@ class Sleepers:
         if not held.role and (not span.parent_id or span.parent_is_remote):
             # A batch job's or a request's span, with nothing above it, changes no run with a root of its own.
             rootless = set(self._around.get(span.span_id, ()))
+            if len(parts) <= _MOST_TURNS_READ_AGAIN:
+                asleep = filter(None, map(self._asleep.get, parts))
+                rootless.update(run.part_id for run in asleep if run.closing and run.closing.is_turn)
             for part_id in [each for each in parts if each not in rootless]:
                 if (run := self._asleep.get(part_id)) and run.closing and run.closing.complete:
                     unchanged.add(part_id)

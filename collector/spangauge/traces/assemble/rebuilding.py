@@ -26,3 +26,10 @@ class Rebuilder:
         if trace.seals and self._saver and trace.is_restored(members):
             return self._saver.rebuild_redacted(trace, spans, self.options)
         return rebuild(spans, self.options)
+
+    def comparable(self, trace: OpenTrace, members: list[Held]) -> RunSpans:
+        """The spans with every text in one form, though some may have been read back redacted."""
+        spans = RunSpans("", members[0].span, [held.span for held in members], trace.logs_of(members))
+        if trace.seals and self._saver and trace.is_restored(members):
+            return self._saver.redacted(trace, spans)[0]
+        return spans

@@ -50,6 +50,7 @@ class Recorder:
         awaits: list[bytes] | None = None,
         is_open_ended: bool = False,
         may_lack_steps: bool = False,
+        is_turn: bool = False,
     ) -> None:
         """`awaits` makes the run provisional. It holds the missing spans above the run, if any.
 
@@ -84,6 +85,7 @@ class Recorder:
             end_ns=first.end_ns if run.complete else max(held.span.end_ns for held in members),
             complete=run.complete,
             session_mark=session_mark(self.as_stored(run.session_id)) if first.parent_id else 0,
+            is_turn=is_turn,
         )
         if self.saver and awaits is not None:
             closing.run_id, closing.lacked_a_parent = run.id, any(awaits)

@@ -14,7 +14,7 @@ from spangauge.traces.assemble.held import Held, HeldLog
 from spangauge.traces.assemble.packing import DAMAGE, Packed, Packer, Unpacked, outline_of, reach_ns, unpack
 from spangauge.traces.assemble.provisional import Provisional
 from spangauge.traces.assemble.recalling import recall_since
-from spangauge.traces.assemble.redaction import joined
+from spangauge.traces.assemble.redaction import Seals, joined
 from spangauge.traces.assemble.result import Assembled
 from spangauge.traces.assemble.shelf import Kept, Owner, Part, Shelf
 from spangauge.traces.assemble.trace import OpenTrace, Saved
@@ -105,7 +105,7 @@ class Saver:
             saved.parts.append(part.id)
             result.parts[part.id] = part
 
-    def rebuild_redacted(self, trace: OpenTrace, given: RunSpans, options: DialectOptions) -> Rebuilt:
+    def redacted(self, trace: OpenTrace, given: RunSpans) -> tuple[RunSpans, Seals]:
         """For a run of which some was read back redacted. The rest is redacted alike, or a call would not
         match its request, and a secret that only the saved spans labelled would stay."""
         held = [Held(span, Role.OTHER, 0.0) for span in given.spans]
@@ -115,8 +115,12 @@ class Saver:
         pieces = Pieces()
         for record in records:
             pieces.fold(record)
-        rebuilt = rebuild(replace(given, root=given.root and spans[0], spans=spans, logs=logs), options)
-        rebuilt.run = self._packer.redaction.finished(rebuilt.run, copies.seals)
+        return replace(given, root=given.root and spans[0], spans=spans, logs=logs), copies.seals
+
+    def rebuild_redacted(self, trace: OpenTrace, given: RunSpans, options: DialectOptions) -> Rebuilt:
+        spans, seals = self.redacted(trace, given)
+        rebuilt = rebuild(spans, options)
+        rebuilt.run = self._packer.redaction.finished(rebuilt.run, seals)
         return rebuilt
 
     def discard(self, trace: OpenTrace, result: Assembled) -> None:

@@ -64,6 +64,7 @@ class OpenTrace:
         "size",
         "sleepers",
         "spans",
+        "split_at",
         "unended",
         "waiting",
     )
@@ -100,6 +101,8 @@ class OpenTrace:
         self.cut_until_ns = -1
         """The latest end of what a limit left out. A run that began by then may lack it."""
         self.has_unfinished_turn = False
+        self.split_at = -math.inf
+        """When it was last searched for finished turns."""
         self.waiting = False
         """A root is here, so that any arrival may complete its run."""
 

@@ -10,7 +10,8 @@ from spangauge.traces.dialects.builder import rebuild, rebuild_all
 from spangauge.traces.dialects.genai import SESSION_ID, TOOL_DEFINITIONS
 from spangauge.traces.dialects.labels import place_of
 from spangauge.traces.dialects.metadata import spellings_of
-from spangauge.traces.dialects.plain_apps import needs_an_agent, stated_session, turn_starts
+from spangauge.traces.dialects.plain_apps import needs_an_agent, stated_session
 from spangauge.traces.dialects.plain_spans import owner_of, plumbing_sieve, reduce_plain
 from spangauge.traces.dialects.reader import is_model_log, is_plain, read_step, role_of
+from spangauge.traces.dialects.splitting import split_into_turns
 from spangauge.traces.dialects.unread import calls_asked_for, is_model_call, looks_like_a_model_call

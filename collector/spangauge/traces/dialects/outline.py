@@ -124,7 +124,7 @@ def _steps_in(run_spans: RunSpans, read: dict[bytes, Step]) -> tuple[list[Placed
     guarded: set[bytes] = set()
     responses: set[str] = set()
     repeats = False
-    for span in run_spans.spans if is_ordered else _depth_first(run_spans.spans, root_id):
+    for span in run_spans.spans if is_ordered else depth_first(run_spans.spans, root_id):
         step = read.get(span.span_id)
         around = None if span.span_id == root_id else within.get(span.parent_id)
         if span.parent_id in guarded or (step is None and is_guardrail(span)):
@@ -165,7 +165,7 @@ def _is_depth_first(spans: list[Span]) -> bool:
     return True
 
 
-def _depth_first(spans: list[Span], root_id: bytes | None) -> Iterator[Span]:
+def depth_first(spans: list[Span], root_id: bytes | None) -> Iterator[Span]:
     ids = {span.span_id for span in spans}
     children: defaultdict[bytes, list[Span]] = defaultdict(list)
     pending: list[Span] = []

@@ -1,65 +1,18 @@
 """Apps that call a model's SDK themselves, with no agent span. Their turns are found in the messages."""
 
 from itertools import pairwise
-from typing import NamedTuple
 
-from spangauge.traces.dialects.base import RunSpans
 from spangauge.traces.dialects.exchanges import Call, Exchange
 from spangauge.traces.dialects.frameworks import framework_of
 from spangauge.traces.dialects.genai import SESSION_ID
-from spangauge.traces.dialects.outline import Placed, outline
+from spangauge.traces.dialects.outline import Placed
 from spangauge.traces.dialects.pauses import turn_so_far
-from spangauge.traces.dialects.reader import read_steps
 from spangauge.traces.dialects.step import ModelMessage, Step
 from spangauge.traces.dialects.values import first_of, text
 from spangauge.traces.otlp.records import LogRecord, Span
 from spangauge_scorers.core.finish_reasons import standard_reason
 from spangauge_scorers.core.run import Run
 from spangauge_scorers.judges.question import FRAME
-
-_SURELY_A_BATCH = 4
-
-
-class _Question(NamedTuple):
-    """A model call that was asked something new."""
-
-    start_ns: int
-    instructions: str | None
-    has_history: bool
-    text: str | None
-
-
-def turn_starts(run_spans: RunSpans) -> list[int]:
-    """When each turn after the first starts, if one span covers many, as a batch job's or a socket's does.
-
-    The calls of one turn, such as a query's rewriting and the answer, have different instructions. So there
-    are several turns only if the same round of instructions comes again and again.
-    """
-    questions: list[_Question] = []
-    for placed in outline(run_spans, read_steps([run_spans])[0]).models:
-        asked = None if placed.tool else _question(placed.step)
-        if asked and not (questions and questions[-1].text == asked.text):
-            questions.append(asked)
-    kinds = [each.instructions for each in questions]
-    period = kinds.index(kinds[0], 1) if kinds and kinds[0] in kinds[1:] else 0
-    if not period or kinds != kinds[:period] * (len(kinds) // period):
-        return []
-    firsts = questions[::period]
-    # Two or three calls with no instructions at all are as likely to be the steps of one turn.
-    if len(firsts) < _SURELY_A_BATCH and not any(kinds) and not firsts[-1].has_history:
-        return []
-    return [each.start_ns for each in firsts[1:]]
-
-
-def _question(model: Step) -> _Question | None:
-    turns = model.prompt.turns() if model.prompt else []
-    asked = [turn for turn in turns if turn.role == "user" and not turn.results]
-    if not (model.prompt and asked):
-        return None
-    system = next((turn.text for turn in turns if turn.role == "system"), None)
-    return _Question(
-        model.span.start_ns, model.prompt.instructions() or system, len(asked) > 1, asked[-1].text
-    )
 
 
 def earlier_exchanges(first: Exchange) -> list[Exchange]:

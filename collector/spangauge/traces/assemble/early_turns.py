@@ -1,0 +1,73 @@
+"""Closes the finished turns under a span that goes on, such as a socket's, in an app with no agent span."""
+
+from spangauge.traces.assemble.closing import service_of
+from spangauge.traces.assemble.forest import Forest, Tree
+from spangauge.traces.assemble.lost_requests import LostRequests
+from spangauge.traces.assemble.plain_turns import PlainTurns, Turn, has_its_own_span
+from spangauge.traces.assemble.recorder import Recorder
+from spangauge.traces.assemble.trace import OpenTrace
+from spangauge.traces.assemble.waits import Waits
+from spangauge.traces.dialects import Role, is_model_call
+
+
+class EarlyTurns:
+    def __init__(self, waits: Waits, plain: PlainTurns, recorder: Recorder, lost: LostRequests) -> None:
+        self._waits = waits
+        self._plain = plain
+        self._recorder = recorder
+        self._lost = lost
+
+    def close_finished(self, trace: OpenTrace, forest: Forest, *, hurries: bool) -> None:
+        """Marks their trees as taken."""
+        now = self._recorder.now
+        # Splitting reads every prompt, so a busy trace is not split at each look.
+        is_silent = trace.last_received_at() + self._waits.idle_timeout <= now
+        if not (hurries or is_silent or trace.split_at + self._waits.parent_wait <= now):
+            return
+        trace.split_at = now
+        for trees in self._siblings(trace, forest):
+            if not (turns := self._plain.among_many(trace, trees)):
+                continue
+            self._plain.close_early(trace, self._finished(turns, hurries), trees[0].awaits)
+            for tree in trees:
+                tree.is_taken = tree.top.span_id not in trace.spans
+
+    def _siblings(self, trace: OpenTrace, forest: Forest) -> list[list[Tree]]:
+        """The steps under each missing span, unless they may be an agent's, or only serve one."""
+        closed = {each.service for each in trace.latest_closings() if each.complete and not each.is_turn}
+        with_agents = closed.union(service_of(tree.top) for tree in forest.runs)
+        groups: dict[tuple[str, bytes], list[Tree]] = {}
+        for tree in forest.orphans:
+            if not tree.is_taken and (service := service_of(tree.top)) not in with_agents:
+                groups.setdefault((service, tree.awaits), []).append(tree)
+        return [
+            trees
+            for (service, _), trees in groups.items()
+            if all(held.role <= Role.STEP for tree in trees for held in tree.members)
+            and self._lost.may_have_turns(service or None)
+            and not any(trace.is_under_a_run(tree.top) for tree in trees)
+        ]
+
+    def _finished(self, turns: list[Turn], hurries: bool) -> list[Turn]:
+        # The latest whole turn stays for a while, to show how many calls a turn has.
+        model = next((turn for turn in reversed(turns) if not turn.is_short), None)
+        finished = []
+        for turn in turns:
+            wait = 0.0 if hurries else self._waits.missing_wait
+            if turn is model or turn.is_short or not _stops_at_a_reply(turn):
+                wait = self._waits.idle_timeout
+            heard_at = max(self._recorder.listening_since, *(held.received_at for held in turn.members))
+            if (
+                heard_at + wait <= self._recorder.now
+                and turn.rebuilt.shows_agent
+                and (_stops_at_a_reply(turn) or has_its_own_span(turn.members))
+                and self._lost.has_no_agent(turn.rebuilt.run, [held.span for held in turn.members])
+            ):
+                finished.append(turn)
+        return finished
+
+
+def _stops_at_a_reply(turn: Turn) -> bool:
+    """An agent's model may ask for a tool in plain words, and then that tool's span follows."""
+    steps = [held.span for held in turn.members if held.role]
+    return turn.rebuilt.has_ended and is_model_call(max(steps, key=lambda span: span.end_ns))

@@ -1,0 +1,179 @@
+"""An app with no agent span serves many turns under a job's, a socket's or a worker's span."""
+
+import copy
+from itertools import product
+
+import pytest
+
+from spangauge.traces.assemble import runs_in
+from tests.support.spans import EPOCH_NS, agent, span, tool, whole_run
+from tests.traces.assemble.bench import Bench
+from tests.traces.assemble.plain_work import SHAPES, Turn
+from tests.traces.assemble.test_plain_apps import chat
+
+
+def work(shape, apart_s, count=6, **options):
+    return [SHAPES[shape](Turn(number, 1 + number * apart_s, **options)).end() for number in range(count)]
+
+
+def in_order(turns):
+    return sorted((each for turn in turns for each in turn), key=lambda each: each.end_ns)
+
+
+def end_of(each):
+    return (each.end_ns - EPOCH_NS) / 1e9
+
+
+def job_around(turns, **fields):
+    return span(1, end=end_of(in_order(turns)[-1]) + 1, **fields)
+
+
+def at_once(*spans):
+    return runs_in(list(map(copy.copy, spans)))
+
+
+def gist(runs):
+    return [
+        (run.status, run.input, run.output, run.usage, run.context, [c.result for c in run.tool_calls])
+        for run in runs
+    ]
+
+
+def one_by_one(turns):
+    return [each for turn in turns for each in gist(at_once(job_around([turn]), *turn))]
+
+
+def send(bench, spans, restart_every=None):
+    for at, each in enumerate(spans, 1):
+        bench.at(end_of(each), [each])
+        if restart_every and at % restart_every == 0:
+            bench.take(bench.assembler.save())
+            bench.restarted(end_of(each))
+
+
+def can_be_told_apart(shape, apart_s, wrapped):
+    return wrapped or apart_s > 1 or shape not in ("rag", "pipeline", "outage")
+
+
+CASES = [each for each in product(SHAPES, (0.7, 20, 100, 400), (True, False)) if can_be_told_apart(*each)]
+
+
+@pytest.mark.parametrize(("shape", "apart_s", "wrapped"), CASES)
+def test_each_turn_is_as_it_would_be_in_a_request_of_its_own(shape, apart_s, wrapped):
+    turns = work(shape, apart_s, wrapped=wrapped)
+    assert gist(at_once(job_around(turns), *in_order(turns))) == one_by_one(turns)
+
+
+def test_conversation_ids_tell_apart_pipelines_that_ran_side_by_side():
+    turns = [Turn(at, 1 + at / 10, session=f"s{at}").rewrite().answer().end() for at in range(3)]
+    assert gist(at_once(job_around(turns), *in_order(turns))) == one_by_one(turns)
+
+
+def test_users_may_ask_the_same_at_the_same_time():
+    asked = ["Status?", "Hours?", "Status?"]
+    turns = [Turn(at, 1 + at / 10, question=text).use_tool().answer().end() for at, text in enumerate(asked)]
+    assert gist(at_once(job_around(turns), *in_order(turns))) == one_by_one(turns)
+
+
+def test_a_user_may_say_the_same_twice():
+    again = chat(3, 1, "Yes", "Booked.", before=[("user", "Yes"), ("assistant", "Sure?")])
+    runs = at_once(span(1, end=9), chat(2, 1, "Yes", "Sure?"), again)
+    assert [run.output for run in runs] == ["Sure?", "Booked."]
+
+
+def test_a_guard_before_and_after_the_answer_is_no_turn():
+    guard = "Say whether this text is safe."
+    calls = [
+        chat(2, 1, "Open?", "safe", system=guard),
+        chat(3, 1, "Open?", "Yes, until five.", system="Answer."),
+        chat(4, 1, "Yes, until five.", "safe", system=guard),
+    ]
+    assert [run.output for run in at_once(span(1, end=9), *calls)] == ["Yes, until five."]
+
+
+def test_a_span_that_several_turns_share_labels_them_all():
+    calls = [chat(at, 2, f"Q{at}", system="Answer.") for at in (3, 4)]
+    runs = at_once(span(1, end=9), span(2, 1, end=8, attributes={"session.id": "s7"}), *calls)
+    assert [(run.session_id, run.duration_s) for run in runs] == [("s7", 0.5)] * 2
+
+
+@pytest.mark.parametrize("restart_every", [None, 4])
+@pytest.mark.parametrize(("shape", "apart_s", "wrapped"), CASES)
+def test_turns_are_scored_before_their_span_ends_and_then_take_its_labels(
+    shape, apart_s, wrapped, restart_every
+):
+    bench, turns = Bench(), work(shape, apart_s, wrapped=wrapped)
+    send(bench, spans := in_order(turns), restart_every)
+    bench.at(9000)
+    assert gist(bench.runs) == one_by_one(turns)
+    bench.at(9001, [job := span(1, end=9000, attributes={"session.id": "s7"})])
+    bench.at(20_000)
+    assert (bench.runs, bench.parts) == (at_once(job, *spans), {})
+
+
+@pytest.mark.parametrize("wrapped", [True, False])
+def test_a_card_number_in_the_question_does_not_part_a_turn_that_was_saved(wrapped):
+    bench, turn = Bench(), Turn(0, 1, wrapped=wrapped, question="Refund 4111 1111 1111 1111.")
+    spans = turn.use_tool(700, traced=False).answer().end()
+    send(bench, [*spans, job_around([spans])], restart_every=1)
+    bench.at(9000)
+    assert [(run.status, run.usage.input_tokens) for run in bench.runs] == [("ok", 200)]
+
+
+@pytest.mark.parametrize("wrapped", [True, False])
+def test_a_worker_that_never_falls_silent_is_scored_as_it_goes_and_holds_little(wrapped):
+    bench, turns = Bench(), work("tools", 15, 260, wrapped=wrapped)
+    send(bench, spans := in_order(turns))
+    assert len(bench.runs) > 250
+    assert bench.assembler.open_bytes < 100_000
+    assert {each.closing.revision for each in bench.closed} == {0}
+    bench.at(4000, [job := job_around(turns)])
+    bench.at(9000)
+    assert (bench.runs, bench.parts) == (at_once(job, *spans), {})
+
+
+@pytest.mark.parametrize("wrapped", [True, False])
+def test_a_worker_that_is_killed_loses_only_the_turn_at_hand(wrapped):
+    bench, turns = Bench(), work("tools", 20, wrapped=wrapped)
+    send(bench, in_order([*turns[:5], turns[5][:3]]))
+    bench.at(9000)
+    assert [run.status for run in bench.runs] == ["ok"] * 5 + ["incomplete"]
+
+
+def test_new_instructions_do_not_stop_the_scoring_of_a_worker():
+    bench = Bench()
+    turns = [Turn(at, 30 * at).answer(f"Today is day {at // 20}.").end() for at in range(60)]
+    send(bench, in_order(turns))
+    bench.at(9000)
+    assert gist(bench.runs) == one_by_one(turns)
+
+
+@pytest.mark.parametrize("root", [span(1, end=500), agent(1, end=500)])
+def test_the_steps_of_one_long_run_are_joined_again(root):
+    parts = [Turn(at, 100 * at).answer("Summarise.").end() for at in range(4)]
+    bench, spans = Bench(), in_order([*parts, Turn(4, 490).answer("Combine.").end()])
+    send(bench, [*spans, root])
+    bench.at(9000)
+    assert (bench.runs, bench.parts) == (at_once(root, *spans), {})
+    assert len(bench.runs) == 1
+
+
+def reasoning_in_words():
+    """An agent that is told each result as the user's next message."""
+    steps, before = [], []
+    for at in range(2, 12, 2):
+        steps.append(chat(at, 1, f"Result {at}", f"Action {at}", system="Act.", before=before))
+        steps.append(tool(at + 1, 1, start=at + 0.6, end=at + 1))
+        before = [*before, ("user", f"Result {at}"), ("assistant", f"Action {at}")]
+    return steps
+
+
+@pytest.mark.parametrize(
+    ("known", "steps"), [([], reasoning_in_words()), (whole_run(trace=2), in_order(work("tools", 20)))]
+)
+def test_an_agent_that_lost_its_root_is_not_taken_for_turns(known, steps):
+    bench = Bench()
+    bench.at(0, known)
+    send(bench, steps)
+    bench.at(9000)
+    assert [run.status for run in bench.runs if run.trace_id.endswith("1")] == ["incomplete"]
