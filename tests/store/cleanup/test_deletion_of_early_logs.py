@@ -79,6 +79,67 @@ def test_a_run_that_lost_its_logs_to_a_deletion_is_not_scored(database):
     assert run.limit and not run.content_hint
 
 
+@pytest.mark.parametrize("deleted_at", [1, 100, 1000])
+@pytest.mark.parametrize(
+    ("scope", "stays"),
+    [((), False), (("shop",), False), (("shop", "prod"), False), (("bank",), True)],
+    ids=["anywhere", "their service", "an environment that they may be of", "another service"],
+)
+def test_logs_that_nothing_claims_go_with_any_conversation(database, scope, stays, deleted_at):
+    reader = Reader(database)
+    if deleted_at > 6:
+        reader.at(0, logs=said())
+        reader.at(deleted_at - 6)
+        assert is_kept(reader)
+    Deletion(database).delete([], ["s1"], NOW + deleted_at, ConversationScope(*scope))
+    if deleted_at < 6:  # they were still in the inbox
+        reader.at(0, logs=said())
+    assert is_kept(reader) == stays
+    reader.at(deleted_at + 400)
+    assert is_kept(reader) == stays
+
+
+def test_logs_of_another_conversation_or_from_after_the_deletion_stay(database):
+    reader = Reader(database)
+    Deletion(database).delete([], ["s1"], NOW - 1000)
+    reader.at(0, logs=[*said(), replace(said("s2")[0], trace_id=(2).to_bytes(16))])
+    reader.at(900)
+    assert is_kept(reader)
+    Deletion(database).delete([], ["s1"], NOW + 1000)
+    assert b"Imelda" in zstandard.decompress(*reader.shelf.bodies([reader.parts(2)[0].id]).values())
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+@pytest.mark.parametrize("early", [0, 1], ids=["no span", "the first call came"])
+@pytest.mark.parametrize(("deleted_at", "ends_at"), [(50, 100), (50, 1000), (900, 1000)])
+def test_another_person_s_run_is_whole_or_is_not_scored(database, deleted_at, ends_at, early, restarts):
+    reader, (spans, logs) = Reader(database), logged_run()
+    reader.at(0, spans[:early], logs)
+    reader.at(deleted_at - 6)
+    Deletion(database).delete([], ["s1"], NOW + deleted_at)
+    reader.at(ends_at - 10)
+    reader = Reader(database) if restarts else reader
+    reader.at(ends_at, spans[early:])
+    reader.at(9999)
+    run = RunReader(database).get(f"{TRACE}-{1:016x}").run
+    if ends_at == 100 and (early or not restarts):
+        assert (run.output, run.limit) == ("It works.", None)
+    else:
+        assert run.limit and not run.content_hint
+
+
+def test_a_trace_that_stays_in_memory_learns_of_the_loss(database):
+    reader, (spans, logs) = Reader(database), logged_run(parent=5000)
+    for number in range(1, 9):
+        reader.at(
+            number * 100, whole_run(number * 10, 5000, at=number * 100, remote=True), logs * (number == 1)
+        )
+    Deletion(database).delete([], ["s1"], NOW + 850)
+    reader.at(900, spans)
+    reader.at(9999)
+    assert RunReader(database).get(f"{TRACE}-{1:016x}").run.limit
+
+
 def test_they_expire_as_the_spans_of_a_provisional_run_do(database):
     reader = Reader(database)
     reader.at(0, logs=said())

@@ -46,6 +46,7 @@ from spangauge.store.runs.tombstones import (
     bury,
     forget_stored_turns,
 )
+from spangauge.store.runs.unclaimed_logs import bury_unclaimed, empty_unclaimed
 from spangauge.store.runs.unfinished_turns import UNFINISHED
 from spangauge_scorers import Run
 
@@ -117,9 +118,12 @@ class Deletion:
             traces = {*trace_ids, *(run.trace_id for run in deleted), *rewritten}
             conversations = {*session_ids, *(run.session_id for run in deleted if run.session_id)}
             delete_buried_parts(connection, traces, conversations, now)
+            if conversations:
+                bury_unclaimed(connection, scope, now)
         for step in chunks(list(in_steps.items()), RUNS_PER_TIGHT_STEP):
             with self._database.writing() as connection:
                 self._delete_runs(connection, dict(step), now)
+        empty_unclaimed(self._database)
         self._sweep()
         marks = {*map(bytes.fromhex, traces), *(mark for each in conversations for mark in _marks(each))}
         asked = frozenset([*trace_ids, *session_ids])

@@ -15,6 +15,7 @@ from spangauge.store.db.schema import runs, trace_parts
 from spangauge.store.runs.buried import buried_parts
 from spangauge.store.runs.learned import Learned, forget_oldest
 from spangauge.store.runs.tombstones import ConversationScope, bury, deletion_times, digest_of, has_tombstones
+from spangauge.store.runs.unclaimed_logs import without_unclaimed
 from spangauge.traces.assemble import Closing, decode_closing
 from spangauge.traces.assemble.shelf import Part, decode_kept
 from spangauge_scorers import Run
@@ -123,7 +124,9 @@ class OpenTraces(Learned):
         """Leaves out the parts of what was deleted. Adding a part twice does no harm."""
         parts = list(parts)
         with self._database.ingesting() as connection:
-            buried = buried_parts(connection, parts) if has_tombstones(connection) else set()
+            buried: set[int] = set()
+            if has_tombstones(connection):
+                buried, parts = buried_parts(connection, parts), without_unclaimed(connection, parts)
             rows = [self._row(part) for part in parts if part.id not in buried]
             insert_rows(connection, trace_parts, _COLUMNS, rows)
             _note_losses(connection, [part for part in parts if part.id in buried])

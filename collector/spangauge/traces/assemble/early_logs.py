@@ -38,12 +38,12 @@ class Allowance:
 def by_owner(logs: list[HeldLog], at_work: Collection[Owner]) -> dict[Owner, list[HeldLog]]:
     """Records that state no conversation go by that of the trace's work, if it is all of one.
 
-    Otherwise they are nobody's, and go when any conversation of the trace is deleted.
+    Otherwise they name only their place, and go when any conversation is deleted.
     """
     likely = next(iter(at_work)) if len(at_work) == 1 else NOBODY
     grouped: dict[Owner, list[HeldLog]] = {}
     for log in logs:
         session_id = stated_session([log.record])
-        owner = (*place_of(log.record.resource), session_id) if session_id else likely
+        owner = likely if likely[2] and not session_id else (*place_of(log.record.resource), session_id)
         grouped.setdefault(owner, []).append(log)
     return grouped

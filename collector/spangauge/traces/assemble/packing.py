@@ -43,6 +43,7 @@ _NAMES_A_SESSION = re.compile(r"(?:^|\.)(?:session|conversation)[._]?id$", re.IG
 _IS_SESSION = Memo(lambda key: bool(_NAMES_A_SESSION.search(key)), max_keys=4096, max_length=2**18)
 _SPAN_NAME = "span.name"
 _LONGEST_NAMED = 256
+_NO_RECORDS = msgspec.Raw(msgspec.msgpack.encode([]))
 
 
 class Body(msgspec.Struct, array_like=True):
@@ -232,6 +233,19 @@ _decode_logs = msgspec.msgpack.Decoder(list[HeldLog]).decode
 def outline_of(packed: bytes) -> Body:
     """Its spans and logs stay encoded."""
     return _decode_body(zstandard.decompress(packed))
+
+
+def without_its_logs(packed: bytes) -> bytes | None:
+    """For a body with nothing but log records: one that cuts their runs instead. None for any other."""
+    try:
+        body = outline_of(packed)
+        if body.spans != _NO_RECORDS or body.logs == _NO_RECORDS:
+            return None
+        cut_until_ns = max(body.cut_until_ns, reach_ns((), _decode_logs(body.logs)))
+    except DAMAGE:  # loading it will report that
+        return None
+    emptied = Body({}, _NO_RECORDS, _NO_RECORDS, cut_until_ns, body.has_fault, body.seals)
+    return zstandard.compress(msgspec.msgpack.encode(emptied), 1)
 
 
 def unpack(packed: Iterable[bytes]) -> Unpacked:
