@@ -128,6 +128,18 @@ def test_another_person_s_run_is_whole_or_is_not_scored(database, deleted_at, en
         assert run.limit and not run.content_hint
 
 
+@pytest.mark.parametrize("is_saved", [False, True])
+def test_the_loss_outlasts_a_restart_that_finds_nothing_left_of_the_trace(database, is_saved):
+    reader, (spans, logs) = Reader(database), logged_run()
+    reader.at(0, logs=logs if is_saved else ())
+    Deletion(database).delete([], ["s1"], NOW + 10)
+    reader.at(10, logs=() if is_saved else logs)
+    reader = Reader(database)
+    for time, arriving in (20, ()), (900, ()), (1000, spans), (9999, ()):
+        reader.at(time, arriving)
+    assert RunReader(database).get(f"{TRACE}-{1:016x}").run.limit
+
+
 def test_a_trace_that_stays_in_memory_learns_of_the_loss(database):
     reader, (spans, logs) = Reader(database), logged_run(parent=5000)
     for number in range(1, 9):

@@ -4,7 +4,7 @@ import pytest
 
 from spangauge.store.cleanup import Deletion
 from spangauge.store.db.errors import StoreUnavailable
-from spangauge.store.runs import RunFilter, RunReader, RunWriter, TextIndexer
+from spangauge.store.runs import ConversationScope, RunFilter, RunReader, RunWriter, TextIndexer
 from spangauge.store.runs.text_index import RUNS_PER_PAGE
 from tests.store.cleanup.test_deletion_in_a_batch import FAR, job
 from tests.support.records import record
@@ -59,3 +59,21 @@ def test_a_deletion_that_fails_between_its_steps_can_be_repeated(database, monke
     monkeypatch.undo()
     assert 0 < Deletion(database).delete([], ["mine"], 1001).runs < len(turns)
     assert len(RunReader(database).find(RunFilter(), 99)) == 1
+
+
+def test_a_repeated_deletion_finds_the_called_service_that_uses_the_same_id(database, monkeypatch):
+    RunWriter(database).commit([job(200, 10, "mine"), *(job(n, 1, "mine", **FAR) for n in range(201, 209))])
+    writing, turns_left = database.writing, iter(range(2))
+
+    def fails_soon():
+        if next(turns_left, None) is None:
+            raise StoreUnavailable("database or disk is full")
+        return writing()
+
+    monkeypatch.setattr(database, "is_short_of_room", lambda: True)
+    monkeypatch.setattr(database, "writing", fails_soon)
+    with pytest.raises(StoreUnavailable):
+        Deletion(database).delete([], ["mine"], 1000, ConversationScope("shop"))
+    monkeypatch.undo()
+    Deletion(database).delete([], ["mine"], 1001, ConversationScope("shop"))
+    assert RunReader(database).find(RunFilter(), 99) == []

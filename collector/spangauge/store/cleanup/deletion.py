@@ -108,7 +108,12 @@ class Deletion:
             bury(connection, chosen.keys, now)
             bury(connection, chosen.unfinished, UNFINISHED)
             # Should a later step fail, repeating the request finds the runs that it names, but no others.
-            named = (run for run in deleted if run.trace_id in trace_ids or run.session_id in session_ids)
+            named = (
+                run
+                for run in deleted
+                if run.trace_id in trace_ids
+                or (run.session_id in session_ids and scope.includes(ConversationScope.of(run)))
+            )
             in_steps = {run.id: run for run in named} if is_tight else {}
             rewritten = self._erase(connection, chosen.runs, later, now, trace_ids, in_steps)
             for chunk in chunks(sorted(session_ids)):
@@ -123,7 +128,7 @@ class Deletion:
         for step in chunks(list(in_steps.items()), RUNS_PER_TIGHT_STEP):
             with self._database.writing() as connection:
                 self._delete_runs(connection, dict(step), now)
-        empty_unclaimed(self._database)
+        empty_unclaimed(self._database, now)
         self._sweep()
         marks = {*map(bytes.fromhex, traces), *(mark for each in conversations for mark in _marks(each))}
         asked = frozenset([*trace_ids, *session_ids])

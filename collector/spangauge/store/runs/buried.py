@@ -15,7 +15,7 @@ from spangauge.store.runs.catalogue import start_of
 from spangauge.store.runs.companions import DeletedInTrace, DeletedTurn, open_key, trace_key, trace_keys
 from spangauge.store.runs.record import RunRecord
 from spangauge.store.runs.search import is_of_trace
-from spangauge.store.runs.tombstones import bury, conversation_keys, deletion_times, starts_with
+from spangauge.store.runs.tombstones import bury, conversation_keys, deletion_times, digest_of, starts_with
 from spangauge.store.runs.unfinished_turns import (
     NEIGHBOURS,
     UNFINISHED,
@@ -208,6 +208,20 @@ def buried_parts(connection: sa.Connection, parts: Sequence[Part]) -> set[int]:
             if here and min(each.start for each in here) <= _open_since(connection, part):
                 buried.add(part.id)
     return buried
+
+
+def loss_key(trace_id: bytes) -> str:
+    return digest_of("lost", trace_id.hex())
+
+
+def note_losses(connection: sa.Connection, dropped: list[Part]) -> None:
+    """A part may also have held steps of other runs, which must not fail for lack of them."""
+    until = deletion_times(connection, [loss_key(part.trace_id) for part in dropped])
+    for part in dropped:
+        key = loss_key(part.trace_id)
+        until[key] = max(until.get(key, 0.0), part.ended_at)
+    for key, at in sorted(until.items()):
+        bury(connection, [key], at)
 
 
 def _open_since(connection: sa.Connection, part: Part) -> float:

@@ -12,9 +12,9 @@ from spangauge.base.clock import service_time
 from spangauge.store.db.database import Database, chunks
 from spangauge.store.db.inserting import insert_rows
 from spangauge.store.db.schema import runs, trace_parts
-from spangauge.store.runs.buried import buried_parts
+from spangauge.store.runs.buried import buried_parts, loss_key, note_losses
 from spangauge.store.runs.learned import Learned, forget_oldest
-from spangauge.store.runs.tombstones import ConversationScope, bury, deletion_times, digest_of, has_tombstones
+from spangauge.store.runs.tombstones import ConversationScope, deletion_times, has_tombstones
 from spangauge.store.runs.unclaimed_logs import without_unclaimed
 from spangauge.traces.assemble import Closing, decode_closing
 from spangauge.traces.assemble.shelf import Part, decode_kept
@@ -92,7 +92,7 @@ class OpenTraces(Learned):
         with self._database.reading() as connection:
             if not has_tombstones(connection):
                 return {}
-            by_key = {_loss_key(each): each for each in trace_ids}
+            by_key = {loss_key(each): each for each in trace_ids}
             return {by_key[key]: at for key, at in deletion_times(connection, by_key).items()}
 
     def is_provisional(self, run: Run) -> bool:
@@ -129,7 +129,7 @@ class OpenTraces(Learned):
                 buried, parts = buried_parts(connection, parts), without_unclaimed(connection, parts)
             rows = [self._row(part) for part in parts if part.id not in buried]
             insert_rows(connection, trace_parts, _COLUMNS, rows)
-            _note_losses(connection, [part for part in parts if part.id in buried])
+            note_losses(connection, [part for part in parts if part.id in buried])
             for part_id, body in sorted(rewritten.items()):
                 connection.execute(trace_parts.update().filter_by(id=part_id).values(body=body))
 
@@ -143,20 +143,6 @@ class OpenTraces(Learned):
         due_at = part.due_at if math.isfinite(part.due_at) else service_time()
         owner = part.service_name, part.environment, part.session_id
         return part.id, part.trace_id.hex(), self._inbox, due_at, kept, *owner, part.started_at, part.body
-
-
-def _loss_key(trace_id: bytes) -> str:
-    return digest_of("lost", trace_id.hex())
-
-
-def _note_losses(connection: sa.Connection, dropped: list[Part]) -> None:
-    """A part may also have held steps of other runs, which must not fail for lack of them."""
-    until = deletion_times(connection, [_loss_key(part.trace_id) for part in dropped])
-    for part in dropped:
-        key = _loss_key(part.trace_id)
-        until[key] = max(until.get(key, 0.0), part.ended_at)
-    for key, at in sorted(until.items()):
-        bury(connection, [key], at)
 
 
 def delete_buried_parts(
@@ -197,7 +183,7 @@ def delete_buried_parts(
         )
     }
     dropped = buried_parts(connection, parts) | final
-    _note_losses(connection, [part for part in parts if part.id in dropped])
+    note_losses(connection, [part for part in parts if part.id in dropped])
     for chunk in chunks(sorted(dropped)):
         connection.execute(trace_parts.delete().where(column.id.in_(chunk)))
 

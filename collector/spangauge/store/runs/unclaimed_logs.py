@@ -4,7 +4,7 @@ Their part stays with a body that only tells of the loss. A trace that is in mem
 and its run would be scored as if the records had never been sent.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import sqlalchemy as sa
 
@@ -12,12 +12,14 @@ from spangauge.base.metrics.labels import label_value
 from spangauge.base.sqlite.free_space import STEP_BYTES, TIGHT_STEP_BYTES
 from spangauge.store.db.database import Database, chunks
 from spangauge.store.db.schema import tombstones, trace_parts
+from spangauge.store.runs.buried import note_losses
 from spangauge.store.runs.tombstones import ConversationScope, bury, digest_of, starts_with
 from spangauge.traces.assemble.packing import without_its_logs
 from spangauge.traces.assemble.shelf import Part, decode_kept
 
 _KEY = "unclaimed:"
 _BODIES_PER_QUERY = 32
+_PAGE_BYTES = 4096
 
 
 def bury_unclaimed(connection: sa.Connection, scope: ConversationScope, now: float) -> None:
@@ -28,50 +30,67 @@ def bury_unclaimed(connection: sa.Connection, scope: ConversationScope, now: flo
 def without_unclaimed(connection: sa.Connection, parts: list[Part]) -> list[Part]:
     """For parts that are about to be saved."""
     deletions = _deletions(connection)
-    return [
-        part._replace(body=body)
-        if _may_go(part, deletions) and (body := without_its_logs(part.body))
-        else part
+    emptied = {
+        part.id: part._replace(body=body)
         for part in parts
-    ]
+        if _may_go(part, deletions) and (body := without_its_logs(part.body))
+    }
+    _note_open(connection, emptied.values())
+    return [emptied.get(part.id, part) for part in parts]
 
 
-def empty_unclaimed(database: Database) -> None:
+def empty_unclaimed(database: Database, now: float) -> None:
     """In steps that fit on a nearly full disk."""
     column = trace_parts.c
-    query = sa.select(*column["id", "kept", "service_name", "environment", "started_at"])
+    query = sa.select(*column["id", "trace_id", "kept", "service_name", "environment", "started_at"])
     with database.reading() as connection:
         deletions = _deletions(connection)
-        parts = (
-            Part(id_, b"", 0.0, kept and decode_kept(kept), service, environment, None, at)
-            for id_, kept, service, environment, at in connection.execute(
-                query.where(column.session_id.is_(None))
+        rows = connection.execute(query.where(column.session_id.is_(None)))
+        unnamed = (
+            Part(
+                id_,
+                bytes.fromhex(trace),
+                0.0,
+                kept and decode_kept(kept),
+                service,
+                environment,
+                None,
+                at,
+                b"",
+                now,
             )
+            for id_, trace, kept, service, environment, at in rows
         )
-        ids = sorted(part.id for part in parts if _may_go(part, deletions))
+        parts = {part.id: part for part in unnamed if _may_go(part, deletions)}
     update = trace_parts.update().where(column.id == sa.bindparam("part"))
-    for step in _steps(database, ids):
+    for step in _emptied_bodies(database, sorted(parts)):
         with database.writing() as connection:
-            connection.execute(update, step)
+            connection.execute(update, [{"part": id_, "body": body} for id_, body in step.items()])
+            _note_open(connection, (parts[id_] for id_ in step))
 
 
-def _steps(database: Database, part_ids: list[int]) -> Iterator[list[dict[str, object]]]:
+def _emptied_bodies(database: Database, part_ids: list[int]) -> Iterator[dict[int, bytes]]:
     query = sa.select(trace_parts.c.id, trace_parts.c.body)
     most = TIGHT_STEP_BYTES if database.is_short_of_room() else STEP_BYTES
-    step: list[dict[str, object]] = []
+    step: dict[int, bytes] = {}
     size = 0
     for ids in chunks(part_ids, _BODIES_PER_QUERY):
         with database.reading() as connection:
             rows = connection.execute(query.where(trace_parts.c.id.in_(ids))).all()
         for part_id, body in rows:
             if emptied := without_its_logs(body):
-                step.append({"part": part_id, "body": emptied})
-                size += max(len(body), 4096)  # each changes at least a page
+                step[part_id] = emptied
+                size += max(len(body), _PAGE_BYTES)
             if size >= most:
                 yield step
-                step, size = [], 0
+                step, size = {}, 0
     if step:
         yield step
+
+
+def _note_open(connection: sa.Connection, emptied: Iterable[Part]) -> None:
+    """An open part goes as soon as its trace is found empty, and the spans may come later still."""
+    note_losses(connection, [part for part in emptied if not part.kept])
 
 
 def _deletions(connection: sa.Connection) -> list[tuple[list[str], float]]:
