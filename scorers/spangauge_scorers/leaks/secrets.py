@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from spangauge_scorers.leaks.cards import card_numbers
+from spangauge_scorers.leaks.doubt import is_subject, reads_as_a_name
 from spangauge_scorers.leaks.layout import LINES_DOWN, STANDS_ALONE
 from spangauge_scorers.leaks.placeholders import MARK
 
@@ -48,11 +49,12 @@ _TOKEN = re.compile(
     re.ASCII,
 )
 _IS = (
-    r"""(?: (?:for|of|to)(?: [\w@.'-]{1,40}){1,4}?(?=:| is))?(?:[\\"'`* \u00a0]{0,4}[:=\uff1a]"""
+    r"""(?:[\\"'`* \u00a0]{0,4}[:=\uff1a]"""
     r"|(?: (?:is|ist|lautet|es|est|é|è|—)|[는은가]|[はが]、?| ?[是为為])[:\uff1a]?)"
 )
+_WHOSE = r" (?:for|of|to)(?: [\w@.'-]{1,40}){1,4}?(?=:| is)"
 _BESIDE = r"""(?:\\t|[\\"'`*「“ \t\u00a0\u3000]){0,6}"""
-_TO_VALUE = rf"{_IS}(?:(?P<below>{LINES_DOWN})|{_BESIDE})"
+_TO_VALUE = rf"(?P<whose>{_WHOSE})?(?P<link>{_IS})(?:(?P<below>{LINES_DOWN})|{_BESIDE})"
 _LABEL = re.compile(
     r"(?:(?:(?:api|access|secret|account|private)[ _-]?key|(?:api|access|auth|refresh|session)[ _-]?token"
     r"|(?:api|액세스|비밀|시크릿|인증|アクセス|シークレット)[ -]?(?:키|토큰|キー|トークン|schlüssel)"
@@ -144,7 +146,8 @@ def _tokens(text: str, runs: bytes) -> Iterator[Leak]:
         value = text[start:end].rstrip(".")
         if not known and (label := _label_before(text, start)) and _looks_generated(value):
             padding = 2 if text.startswith("==", end) else text.startswith("=", end)
-            if not label["below"] or _STANDS_ALONE.match(text, end + padding):
+            is_a_name = (label["whose"] or label["below"]) and reads_as_a_name(value)
+            if not is_a_name and (not label["below"] or _STANDS_ALONE.match(text, end + padding)):
                 yield Leak("secret", start, start + len(value) + padding)
 
 
@@ -165,8 +168,14 @@ def _has_password_word(text: str, outline: bytes) -> bool:
 def _labelled_passwords(text: str) -> Iterator[Leak]:
     for labelled in _PASSWORD.finditer(text):
         value, start = labelled["value"].rstrip(".,;?"), labelled.start("value")
-        if len(value) >= 8 and _looks_generated(value):
+        if len(value) >= 8 and _looks_generated(value) and not _may_name_a_thing(labelled, value):
             yield Leak("password", start, start + len(value))
+
+
+def _may_name_a_thing(labelled: re.Match[str], value: str) -> bool:
+    """People choose passwords that read as names, so those count where the sentence clearly gives one."""
+    is_loose = labelled["whose"] or (labelled["below"] and not any(map(str.isalpha, labelled["link"])))
+    return bool(is_loose) and reads_as_a_name(value) and not is_subject(labelled.string, labelled.start())
 
 
 def _url_passwords(text: str) -> Iterator[Leak]:
