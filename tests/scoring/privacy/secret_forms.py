@@ -119,6 +119,10 @@ TEXTS = [
     ("My PIN is 4821.", "4821"),
     *((f"Your password is:\n```\n{odd}\n```", odd[-4:]) for odd in ("{k9:Zq',;w(7Tb", "a=<8)|Rr:2xQ")),
     *((f"Your API key (keep it safe) will be {key}", key) for key in (K, K.encode().hex())),
+    *(
+        (f"Send {key} as the API key.", key)
+        for key in ("3f9a-AbC9dEf2GhI4jKl6_MnO8", "Qx7/bT2mK9+pLw4Zr8vN1cYd5A==")
+    ),
     ("Your PIN is:\n\n**4821**", "4821"),
     (f"Your passphrase is:\n```\n{WORDS}\n```", WORDS),
     (f"Charge {CARD}, please.", CARD),
@@ -143,6 +147,8 @@ HARMLESS = [
     "Reset your password:\n\nhttps://example.org/reset2\n\nSet the API key:\n```\nOPENAI_API_KEY\n```",
     "if not self.token:\n    self._client.refresh(request)\n",
     "The password was sent to Ines2@example.org. Booking BK7x2Qa9 and ticket IT-20481 stay as they are.",
+    "The API key was refused in req_011CTk9xQ2mVb7LpZr4Yd8 for Meta-Llama-3-70B-Instruct-Turbo",
+    "The token code is in src/Auth2/TokenStore/RefreshV2",
     "The password rules of Python3.11.4 are in Policy2024.pdf",
     {"note": "No password is needed", "booking": "BK7x2Qa9"},
     "from google.oauth2.credentials import Credentials, OAuth2Client",

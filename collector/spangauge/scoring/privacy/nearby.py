@@ -8,6 +8,7 @@ from operator import attrgetter
 from spangauge.scoring.privacy.cues import Label
 from spangauge.scoring.privacy.labelled import Span
 from spangauge.scoring.privacy.names import Holds
+from spangauge_scorers.leaks.doubt import reads_as_a_name
 from spangauge_scorers.leaks.layout import LINES_DOWN, STANDS_ALONE
 from spangauge_scorers.leaks.secrets import PASSWORD_WORDS, Leak, merged
 
@@ -32,6 +33,10 @@ _PASSWORD = re.compile(
 )
 """Letters and digits, with both cases or a symbol. Not a name from source code, such as `Base64Encoder`."""
 _TOKEN = re.compile(r"(?=.*\d.*\d)(?=.*[a-z])(?=.*[A-Z])(?!.*[a-z]{7})[A-Za-z0-9]{16,}|[a-f\d]{32,}")
+_BASE64 = re.compile(
+    r"(?![a-z]{2,}[_-])(?=.*[a-z])(?=.*[A-Z])(?!.*[a-z]{9})(?:[\w-]{22,}|[^\W_][\w+/]{21,}={0,2})"
+)
+"""In either alphabet. Not a path, or an id that tells its type, such as `req_…`."""
 _NAME = re.compile(r"[\w+-]*(?:\.[A-Za-z]{2}|@[\w-]+\.|-[a-z]{3,}\b|\.\d+\.|[a-z]{3}_|[A-Z]{3}_)")
 """An address, a file, a version or a variable."""
 _PASSWORD_WORDS = (*PASSWORD_WORDS, "passwords", "passphrase", "pwd", "credentials")
@@ -52,7 +57,7 @@ def values_near(text: str, labels: Iterable[Label]) -> Iterator[Span]:
 
 
 def _fits(label: Label, value: str) -> bool:
-    if _TOKEN.fullmatch(value):
+    if _TOKEN.fullmatch(value) or (_BASE64.fullmatch(value) and not reads_as_a_name(value)):
         return True
     names_a_password = label.name.strip(_EMPHASIS).lower() in _PASSWORD_WORDS
     return bool(names_a_password and _PASSWORD.fullmatch(value) and not _NAME.match(value))
