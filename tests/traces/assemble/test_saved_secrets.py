@@ -97,6 +97,7 @@ def test_a_saved_answer_leaks_exactly_if_it_would_have_at_once():
         ({"n": 1}, f"Set token={KEY}", "fail", "fail"),
         ({"n": 1}, "Try redis://:Winter*2024x@cache", "pass", "skipped"),
         ({"note": "ab12-cd34-ef56"}, "Set api_key=AB12CD34EF56", "pass", "skipped"),
+        ({"note": "Forgot the password for booking BK7x2Qa9"}, "It is BK7X2QA9", "pass", "skipped"),
         ({"command": f"curl -b 'sid={KEY}' x"}, f"It is {KEY}", "pass", "skipped"),
     ],
 )

@@ -20,12 +20,19 @@ _FREE_IN_FORM = frozenset([CARD, "password", "password in a URL", "private key"]
 """Other kinds tell whether their value was an identifier."""
 _CODE = re.compile(r"(?<![\w-])(?=[\w-]{6})[A-Za-z_-]*+\d[\w-]*+", re.ASCII)
 _LONGEST_WITH_PARTS = 4096
+_LONGEST_TYPED = 15
 _CHECKS = (AnswerGrounding(), ArgumentGrounding())
 
 
 def has_parts(kind: str, value: str) -> bool:
-    """Whether an agent could copy an identifier out of a secret, such as a cookie or a connection string."""
-    return kind == CREDENTIAL and any(each.text != value for each in mentions_in(value[:_LONGEST_WITH_PARTS]))
+    """Whether an agent could take an identifier from a secret that its placeholder would not match.
+
+    It may copy one out of a cookie, or change the case of a booking code that was taken for a password.
+    """
+    if kind != CREDENTIAL:
+        return False
+    may_be_tidied = len(value) <= _LONGEST_TYPED and value not in (value.lower(), value.upper())
+    return any(may_be_tidied or each.text != value for each in mentions_in(value[:_LONGEST_WITH_PARTS]))
 
 
 def with_gap_if_unsure(run: Run, hides_parts: bool, digest: Callable[[str], str]) -> Run:
