@@ -49,7 +49,7 @@ def test_after_a_restart_the_scorers_skip(bench):
     assert corrected(bench.restarted(950)).limit
 
 
-def test_the_words_are_the_first_to_go_when_memory_is_short(bench):
+def test_the_words_go_when_they_take_most_of_the_memory(bench):
     assert bench.assembler.open_bytes
     bench.take(bench.assembler.park(0.1))
     assert not bench.assembler.open_bytes

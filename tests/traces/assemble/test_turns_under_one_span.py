@@ -129,6 +129,7 @@ def test_a_worker_that_never_falls_silent_is_scored_as_it_goes_and_holds_little(
     assert {each.closing.revision for each in bench.closed} == {0}
     bench.at(4000, [job := job_around(turns)])
     bench.at(9000)
+    assert sum(each.closing.revision for each in bench.closed) <= 200
     assert (bench.runs, bench.parts) == (at_once(job, *spans), {})
 
 
@@ -140,12 +141,51 @@ def test_a_worker_that_is_killed_loses_only_the_turn_at_hand(wrapped):
     assert [run.status for run in bench.runs] == ["ok"] * 5 + ["incomplete"]
 
 
-def test_new_instructions_do_not_stop_the_scoring_of_a_worker():
+@pytest.mark.parametrize(
+    "turns",
+    [
+        [Turn(at, 30 * at).answer(f"Today is day {at // 20}.").end() for at in range(60)],
+        [*work("pipeline", 30, 20), Turn(20, 610).rewrite().end()],
+    ],
+    ids=["new instructions", "a client hangs up"],
+)
+def test_an_odd_turn_does_not_join_those_of_a_long_span(turns):
     bench = Bench()
-    turns = [Turn(at, 30 * at).answer(f"Today is day {at // 20}.").end() for at in range(60)]
     send(bench, in_order(turns))
     bench.at(9000)
     assert gist(bench.runs) == one_by_one(turns)
+    bench.at(9001, [job_around(turns)])
+    bench.at(9999)
+    assert gist(bench.runs) == one_by_one(turns)
+
+
+@pytest.mark.parametrize("wrapped", [True, False])
+def test_turns_that_die_in_a_busy_worker_fail_and_do_not_pile_up(wrapped):
+    bench, turns = Bench(), work("tools", 100, 60, wrapped=wrapped)
+    for turn in turns[:20:5]:
+        del turn[4]
+    send(bench, in_order(turns))
+    assert [run.output for run in bench.runs].count(None) == 4
+    assert gist(bench.runs) == one_by_one(turns)[: len(bench.runs)]
+
+
+def test_turns_whose_words_are_gone_stay_as_they_were_scored():
+    bench, turns = Bench(only=()), work("chat", 20)
+    send(bench, in_order(turns))
+    bench.at(1000)
+    bench.restarted(1000).at(1001, [job_around(turns)])
+    bench.at(9000)
+    assert (gist(bench.runs), bench.parts) == (one_by_one(turns), {})
+
+
+def test_an_earlier_task_does_not_part_a_request_of_its_trace():
+    bench = Bench()
+    send(bench, Turn(0, -999, wrapped=True).answer().end())
+    systems = {12: "Summarise.", 13: "Summarise.", 14: "Combine."}
+    calls = [chat(at, 11, f"Part {at}", system=system) for at, system in systems.items()]
+    bench.at(21, [*calls, span(11, 99, end=20, parent_is_remote=True)])
+    bench.at(9000)
+    assert [run.steps for run in bench.runs] == [1, 3]
 
 
 @pytest.mark.parametrize("root", [span(1, end=500), agent(1, end=500)])

@@ -4,6 +4,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import NamedTuple
 
 import sqlalchemy as sa
@@ -12,6 +13,7 @@ from spangauge.base.errors import UserError
 from spangauge.store.cleanup.turn_start import lead_of
 from spangauge.store.db.schema import kept_runs, runs
 from spangauge.store.runs.buried import outline, runs_of_trace, turn_key
+from spangauge.store.runs.catalogue import start_of
 from spangauge.store.runs.companions import DeletedInTrace, DeletedTurn, open_key, trace_key, trace_keys
 from spangauge.store.runs.open_traces import awaiting_a_parent, open_runs_of
 from spangauge.store.runs.tombstones import ConversationScope, asked_key, conversation_key, deletion_times
@@ -82,6 +84,7 @@ def choose(
     chosen: dict[str, Run] = {}
     for trace_id in traces:
         stored = runs_of_trace(connection, trace_id)
+        member_ids |= _earlier_turns(stored, member_ids)
         turns = [run for run in stored if run.id in member_ids]
         others = [run for run in stored if run.id not in member_ids]
         deleted = DeletedInTrace(
@@ -103,6 +106,19 @@ def choose(
     sub_agents = [run for run in pieces if run.complete and run.id in awaiting]
     open_traces = {run.trace_id for run in (*unended, *sub_agents)}
     return Chosen(chosen, keys, len(open_traces), set(map(unfinished_key, (*pieces, *open_members))))
+
+
+def _earlier_turns(stored: list[Run], member_ids: set[str]) -> set[str]:
+    """Turns under one long span that became final before that span came and named their conversation."""
+    by_span: dict[str | None, list[Run]] = defaultdict(list)
+    for run in sorted(stored, key=start_of):
+        by_span[run.span_id].append(run)
+    found: set[str] = set()
+    for turns in by_span.values():
+        unnamed = list(takewhile(lambda run: not run.session_id, turns))
+        if (named := turns[len(unnamed) :]) and all(run.id in member_ids for run in named):
+            found.update(run.id for run in unnamed if run.span_id and run.complete)
+    return found
 
 
 def _places(conversation: list[Run]) -> list[ConversationScope]:

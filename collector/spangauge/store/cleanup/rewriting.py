@@ -19,7 +19,7 @@ def rewrite(database: Database, now: float) -> bool | None:
     unindex_listed(database)
     purge_index(database)
     is_overwritten = database.drop_old_copies()
-    if postponed_at is not None:
+    if postponed_at is not None and is_overwritten is not False:
         with database.writing() as connection:  # another deletion may have postponed it anew
             connection.execute(tombstones.delete().filter_by(key=_POSTPONED, deleted_at=postponed_at))
     return is_overwritten

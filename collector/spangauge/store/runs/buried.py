@@ -29,7 +29,7 @@ from spangauge_scorers import Run
 
 _UNSWEPT = "unswept+"
 _OUTLINED = (
-    *("id", "trace_id", "service_name", "environment", "agent", "session_id"),
+    *("id", "trace_id", "span_id", "service_name", "environment", "agent", "session_id"),
     *("started_at", "duration_s", "input", "output", "content_hint", "complete"),
 )
 

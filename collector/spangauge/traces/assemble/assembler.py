@@ -143,9 +143,9 @@ class Assembler:
     def park(self, share: float) -> Assembled:
         """Frees the memory of this share of the traces, those that were opened first. No run is the worse.
 
-        Withheld content goes before them: most of it is never needed.
+        Withheld content goes instead if it takes more memory than they do. Most of it is never needed.
         """
-        if self._withheld.size:
+        if self._withheld.size > self.open_bytes / 2:
             self._withheld.drop_oldest(share)
             return self._collect(-math.inf)
         self._closer.lost_requests.dropped_any = True

@@ -28,7 +28,7 @@ class Callers:
 
     def is_beside(self, orphan: Tree, run: Tree) -> bool:
         """Whether a whole run is no inner agent of the one that an orphan belongs to. Few call themselves."""
-        return _agent_of(orphan) == _agent_of(run) != "" or self._of([orphan]).is_beside(self._of([run]))
+        return agent_of(orphan) == agent_of(run) != "" or self._of([orphan]).is_beside(self._of([run]))
 
     def grouped(self, siblings: Iterable[list[Tree]]) -> list[list[Tree]]:
         """Joins groups of trees, in order of their start, unless they serve different conversations."""
@@ -59,7 +59,7 @@ class Callers:
         closings = [each for each in own if not each.parent_id] if len(own) > 1 else own
         if is_whole:
             closings = [
-                each for each in closings if not (each.parent_id and each.agent == _agent_of(trees[0]))
+                each for each in closings if not (each.parent_id and each.agent == agent_of(trees[0]))
             ]
         mark = session_mark(self._of(trees).session_id) if closings else 0
         return [
@@ -72,10 +72,10 @@ class Callers:
     def _of(self, trees: Iterable[Tree]) -> _Caller:
         for tree in trees:
             if session_id := stated_session([tree.top]):
-                return _Caller(_agent_of(tree), self._as_stored(session_id))
+                return _Caller(agent_of(tree), self._as_stored(session_id))
         return _Caller("", None)
 
 
-def _agent_of(tree: Tree) -> str:
+def agent_of(tree: Tree) -> str:
     get, is_inner = tree.top.attributes.get, tree.members[0].role is Role.INNER_AGENT
     return str(get("gen_ai.agent.name") or (is_inner and get("gen_ai.workflow.name")) or "")

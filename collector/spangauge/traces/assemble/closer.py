@@ -44,7 +44,7 @@ class Closer:
         self._plain = PlainTurns(rebuilder, recorder)
         self.lost_requests = LostRequests()
         self._early = EarlyTurns(waits, self._plain, recorder, self.lost_requests)
-        self._waits_for_requests = bool(recorder.saver and rebuilder.options.reads_plain_apps)
+        self._closes_early = bool(recorder.saver and rebuilder.options.reads_plain_apps)
         self._habits = LogHabits(waits)
         self._now = 0.0
         self._hurries = False
@@ -103,7 +103,7 @@ class Closer:
                 due_at = min(due_at, self._review_run(trace, tree, forest, inner))
         if forest.plain and self._rebuilder.options.reads_plain_apps and due_at == math.inf:
             due_at = min(self._review_plain_app(trace, tree) for tree in forest.plain)
-        if forest.orphans and trace.spans and self._waits_for_requests:
+        if forest.orphans and trace.spans and self._closes_early:
             self._early.close_finished(trace, forest, hurries=self._hurries)
         if trace.closings and forest.orphans and not self._hurries:
             self._close_left_behind(trace, [tree for tree in forest.orphans if not tree.is_taken])
@@ -254,7 +254,7 @@ class Closer:
         """Empty unless the steps reached their end, and the missing span above them may be no agent's."""
         run, lost = crash.rebuilt.run, self.lost_requests
         if (
-            not (self._waits_for_requests and lost.has_no_agent(run, [held.span for held in crash.members]))
+            not (self._closes_early and lost.has_no_agent(run, [held.span for held in crash.members]))
             or crash.is_doubtful
             or any(held.role > Role.STEP for held in crash.members)
             or trace.is_under_a_run(crash.trees[0].top)

@@ -9,6 +9,9 @@ from spangauge.traces.assemble.trace import OpenTrace
 from spangauge.traces.assemble.waits import Waits
 from spangauge.traces.dialects import Role, is_model_call
 
+_LONGEST_STEP_S = 3600.0
+"""While other turns go on, only time tells a turn that died in a tool from one that waits for it."""
+
 
 class EarlyTurns:
     def __init__(self, waits: Waits, plain: PlainTurns, recorder: Recorder, lost: LostRequests) -> None:
@@ -28,7 +31,9 @@ class EarlyTurns:
         for trees in self._siblings(trace, forest):
             if not (turns := self._plain.among_many(trace, trees)):
                 continue
-            self._plain.close_early(trace, self._finished(turns, hurries), trees[0].awaits)
+            latest = next((turn for turn in reversed(turns) if not turn.is_short), None)
+            finished = [turn for turn in turns if self._is_finished(turn, turn is latest, hurries)]
+            self._plain.close_early(trace, finished, trees[0].awaits)
             for tree in trees:
                 tree.is_taken = tree.top.span_id not in trace.spans
 
@@ -44,27 +49,20 @@ class EarlyTurns:
             trees
             for (service, _), trees in groups.items()
             if all(held.role <= Role.STEP for tree in trees for held in tree.members)
-            and self._lost.may_have_turns(service or None)
+            and self._lost.may_have_turns(service or None, trees)
             and not any(trace.is_under_a_run(tree.top) for tree in trees)
         ]
 
-    def _finished(self, turns: list[Turn], hurries: bool) -> list[Turn]:
-        # The latest whole turn stays for a while, to show how many calls a turn has.
-        model = next((turn for turn in reversed(turns) if not turn.is_short), None)
-        finished = []
-        for turn in turns:
+    def _is_finished(self, turn: Turn, is_latest: bool, hurries: bool) -> bool:
+        if not _stops_at_a_reply(turn):
+            wait = self._waits.idle_timeout if has_its_own_span(turn.members) else _LONGEST_STEP_S
+        elif is_latest or turn.is_short:  # the latest whole turn stays, to show how many calls a turn has
+            wait = self._waits.idle_timeout
+        else:
             wait = 0.0 if hurries else self._waits.missing_wait
-            if turn is model or turn.is_short or not _stops_at_a_reply(turn):
-                wait = self._waits.idle_timeout
-            heard_at = max(self._recorder.listening_since, *(held.received_at for held in turn.members))
-            if (
-                heard_at + wait <= self._recorder.now
-                and turn.rebuilt.shows_agent
-                and (_stops_at_a_reply(turn) or has_its_own_span(turn.members))
-                and self._lost.has_no_agent(turn.rebuilt.run, [held.span for held in turn.members])
-            ):
-                finished.append(turn)
-        return finished
+        heard_at = max(self._recorder.listening_since, *(held.received_at for held in turn.members))
+        spans = [held.span for held in turn.members]
+        return heard_at + wait <= self._recorder.now and self._lost.has_no_agent(turn.rebuilt.run, spans)
 
 
 def _stops_at_a_reply(turn: Turn) -> bool:

@@ -4,6 +4,8 @@ Both are steps under a missing span. Plain spans are neither saved nor held for 
 task may have come and gone.
 """
 
+from spangauge.traces.assemble.callers import agent_of
+from spangauge.traces.assemble.forest import Tree
 from spangauge.traces.assemble.result import Assembled
 from spangauge.traces.assemble.waits import REMEMBERED_AGENTS
 from spangauge.traces.dialects import Rebuilt, needs_an_agent
@@ -39,8 +41,12 @@ class LostRequests:
     def are_possible(self) -> bool:
         return self.dropped_any or not self.read_from_start
 
-    def may_have_turns(self, service: str | None) -> bool:
-        return service not in self.services_with_agents or service in self._plain
+    def may_have_turns(self, service: str | None, steps: list[Tree]) -> bool:
+        """A cheap test before `has_no_agent`, which needs a run."""
+        if service in self._plain:
+            return True
+        is_named = any(map(agent_of, steps))
+        return not (is_named or service in self.services_with_agents or needs_an_agent([steps[0].top]))
 
     def is_known_as_plain(self, run: Run) -> bool:
         return (run.agent or run.service_name) in self._plain.get(run.service_name, ())

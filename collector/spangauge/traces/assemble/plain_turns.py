@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from spangauge.traces.assemble.closing import SPAN_ID_BYTES, service_of
+from spangauge.traces.assemble.closing import SPAN_ID_BYTES
 from spangauge.traces.assemble.doubts import may_lack_a_batch
 from spangauge.traces.assemble.forest import Tree
 from spangauge.traces.assemble.held import Held
@@ -71,15 +71,19 @@ class PlainTurns:
     def close_early(self, trace: OpenTrace, turns: list[Turn], top: bytes) -> None:
         """They are provisional until that span comes. The next turn under it leaves them alone."""
         for root, members, rebuilt, _ in turns:
-            self._recorder.close(trace, rebuilt.run, root, members, [top], is_turn=True)
+            if rebuilt.shows_agent:
+                self._recorder.close(trace, rebuilt.run, root, members, [top], is_turn=True)
+            else:
+                self._recorder.keep_for_parent(trace, members, [top])
+                trace.remove(members)
 
     def _many(self, trace: OpenTrace, tree: Tree, is_open: bool) -> list[Turn]:
-        service = service_of(tree.top)
-        is_batch = any(each.is_turn and each.service == service for each in trace.latest_closings())
+        by_id = {held.span.span_id: held for held in tree.members}
+        is_batch = any(each.is_turn and each.parent_id in by_id for each in trace.latest_closings())
         if not is_batch and sum(held.role > 0 for held in tree.members) < 2:
             return []
         spans = self._rebuilder.comparable(trace, tree.members)
-        by_id, turns = {held.span.span_id: held for held in tree.members}, []
+        turns = []
         for span_ids, is_short in split_into_turns(spans, is_open=is_open, is_batch=is_batch):
             members = [by_id[span_id] for span_id in span_ids]
             root = _stand_in(tree.top, trace.above(members[0].span), members)

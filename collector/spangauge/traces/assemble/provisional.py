@@ -20,6 +20,14 @@ class Provisional(NamedTuple):
     closing: Closing | None
     """None if the spans made no run."""
 
+    @property
+    def is_turn(self) -> bool:
+        return bool(self.closing and self.closing.is_turn)
+
+
+def _start_of(run: Provisional) -> int:
+    return run.closing.start_ns if run.closing else 0
+
 
 class Sleepers:
     """The provisional runs of one trace. Each is asleep, then roused, then open, and then replaced."""
@@ -97,19 +105,22 @@ class Sleepers:
 
     def notice_parent(self, held: Held) -> bool:
         span = held.span
-        parts, unchanged = self._below.pop(span.span_id, []), set()
-        if not held.role and (not span.parent_id or span.parent_is_remote):
+        parts = list(dict.fromkeys(self._below.pop(span.span_id, ())))
+        if held.role or not parts:
+            return self._rouse(parts)
+        rootless = set(self._around.get(span.span_id, ()))
+        asleep = filter(None, (self._asleep.get(each) for each in parts if each not in rootless))
+        whole = [run for run in asleep if run.closing and run.closing.complete]
+        turns = sorted((run for run in whole if run.is_turn), key=_start_of)
+        unchanged = turns[:-_MOST_TURNS_READ_AGAIN]
+        if not span.parent_id or span.parent_is_remote:
             # A batch job's or a request's span, with nothing above it, changes no run with a root of its own.
-            rootless = set(self._around.get(span.span_id, ()))
-            if len(parts) <= _MOST_TURNS_READ_AGAIN:
-                asleep = filter(None, map(self._asleep.get, parts))
-                rootless.update(run.part_id for run in asleep if run.closing and run.closing.is_turn)
-            for part_id in [each for each in parts if each not in rootless]:
-                if (run := self._asleep.get(part_id)) and run.closing and run.closing.complete:
-                    unchanged.add(part_id)
-                    if not run.kept.may_lack_steps:
-                        self.settled.append(self._asleep.pop(part_id).part_id)
-        return self._rouse([each for each in parts if each not in unchanged])
+            unchanged += [run for run in whole if not run.is_turn]
+        self.settled += [
+            self._asleep.pop(run.part_id).part_id for run in unchanged if not run.kept.may_lack_steps
+        ]
+        left_alone = {run.part_id for run in unchanged}
+        return self._rouse([each for each in parts if each not in left_alone])
 
     def notice_log(self, span_id: bytes) -> bool:
         """Tells whether the record belongs to a provisional run."""

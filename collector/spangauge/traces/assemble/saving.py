@@ -54,6 +54,9 @@ class Saver:
             trace.saved.to_load = []
         while (sleepers := trace.sleepers) and sleepers.roused:
             bodies = self.withheld.filled(self._bodies([run.part_id for run in sleepers.roused], result))
+            for run in [run for run in sleepers.roused if self._is_better_as_stored(trace, run)]:
+                sleepers.settled.append(run.part_id)
+                bodies.pop(run.part_id, None)
             # A part that has expired or was deleted leaves its run as it is.
             roused, sleepers.roused = [run for run in sleepers.roused if run.part_id in bodies], []
             trace.forget([run.closing for run in roused if run.closing])
@@ -64,6 +67,12 @@ class Saver:
                 else:
                     sleepers.open.setdefault(run.kept.member, []).append(run)
                 _restore(trace, restored, were_asleep=True)
+
+    def _is_better_as_stored(self, trace: OpenTrace, run: Provisional) -> bool:
+        """Turns are told apart by their words, and a plain span's labels are not worth losing them all."""
+        if self._packer.saves_content or not run.is_turn or run.part_id in self.withheld:
+            return False
+        return any(each in trace.spans and not trace.spans[each].role for each in run.kept.awaits)
 
     def _reopen_logs(self, trace: OpenTrace, part_id: int, logs: list[HeldLog]) -> None:
         """Their part goes as an open one does: once all that it holds is in a run or saved anew."""

@@ -22,6 +22,9 @@ class Withheld:
         while self.size > MOST_BYTES:
             self.drop([next(iter(self._bodies))])
 
+    def __contains__(self, part_id: int) -> bool:
+        return part_id in self._bodies
+
     def filled(self, stored: Mapping[int, bytes]) -> dict[int, bytes]:
         """Only what the store still has, so that nothing deleted comes back."""
         return {key: self._bodies[key][1] if key in self._bodies else body for key, body in stored.items()}

@@ -11,6 +11,7 @@ from spangauge.traces.dialects.pauses import turn_so_far
 from spangauge.traces.dialects.step import Step
 
 _SURELY_A_BATCH = 4
+_LONGEST_REQUEST_NS = 300 * 10**9
 
 
 class Question(NamedTuple):
@@ -36,30 +37,51 @@ def rounds_of(calls: list[tuple[Step, str | None]], *, is_open: bool, is_batch: 
     `is_open` says that more calls may come, and `is_batch` that the span is known to cover many turns.
     """
     questions = _by_conversation(_questions(calls))
-    kinds = Counter(each.instructions for each in questions)
     if not questions:
         return []
-    opener = questions[0].instructions
-    if is_batch:  # the instructions may have changed since the first
-        opener = next((kind for kind, count in kinds.items() if count > 1), opener)
+    groups = _grouped(questions, may_change=True)
+    if is_batch or _outlasts_a_request(groups):
+        return _rounds(groups)
+    rounds = _rounds(groups := _grouped(questions, may_change=False))
+    whole = sum(not each.is_short for each in rounds)
+    # Two or three calls with no instructions at all are as likely to be the steps of one turn.
+    has_signs = any(each.instructions for each in questions) or groups[-1][0].asked_before > 0
+    is_sure = whole >= _SURELY_A_BATCH or (whole > 1 and has_signs)
+    return rounds if is_sure and _are_alike(groups) and (is_open or whole == len(rounds)) else []
+
+
+def _grouped(questions: list[Question], *, may_change: bool) -> list[list[Question]]:
+    """Each group begins with the instructions of the first. If they `may_change`, with their successor."""
+    to_come = Counter(each.instructions for each in questions)
     groups: list[list[Question]] = []
+    opener = questions[0].instructions
     for each in questions:
-        if not groups or each.instructions == opener:
+        to_come[each.instructions] -= 1
+        is_full = bool(groups) and len(groups[-1]) >= (len(groups[-2]) if len(groups) > 1 else 0)
+        if may_change and is_full and not to_come[opener] and to_come[each.instructions]:
+            opener = each.instructions
+        if each.instructions == opener:
             groups.append([])
         groups[-1].append(each)
+    return groups
+
+
+def _rounds(groups: list[list[Question]]) -> list[Round]:
     longest = max(map(len, groups))
-    rounds = [
+    return [
         Round(
             [call for each in group for call in each.calls], len(group) < longest and not _failed(group[-1])
         )
         for group in groups
     ]
-    if is_batch:
-        return rounds
-    whole = sum(not each.is_short for each in rounds)
-    # Two or three calls with no instructions at all are as likely to be the steps of one turn.
-    is_sure = whole >= _SURELY_A_BATCH or (whole > 1 and (any(kinds) or groups[-1][0].asked_before > 0))
-    return rounds if is_sure and _are_alike(groups) and (is_open or whole == len(rounds)) else []
+
+
+def _outlasts_a_request(groups: list[list[Question]]) -> bool:
+    """Work that repeats itself for this long is many turns, even if a few of them are odd."""
+    shapes = Counter(tuple(each.instructions for each in group) for group in groups)
+    repeated = sum(count for count in shapes.values() if count >= _SURELY_A_BATCH)
+    starts = [group[0].calls[0].span.start_ns for group in groups]
+    return 2 * repeated > len(groups) and max(starts) - min(starts) > _LONGEST_REQUEST_NS
 
 
 def _are_alike(groups: list[list[Question]]) -> bool:
