@@ -72,8 +72,8 @@ class Turn:
     def answer(self, system="Answer."):
         return self._call(system, self._history, said("assistant", f"A{self.number} has shipped."))
 
-    def end(self):
-        own = span(self._parent, 1, start=self.began, end=self.at + 0.01, name="turn")
+    def end(self, name="message", **fields):
+        own = span(self._parent, 1, start=self.began, end=self.at + 0.01, name=name, **fields)
         return self.spans if self._parent == 1 else [*self.spans, own]
 
 

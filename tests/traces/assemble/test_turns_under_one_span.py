@@ -5,7 +5,7 @@ from itertools import product
 
 import pytest
 
-from spangauge.traces.assemble import runs_in
+from spangauge.traces.assemble import plain_turns, runs_in
 from tests.support.spans import EPOCH_NS, agent, span, tool, whole_run
 from tests.traces.assemble.bench import Bench
 from tests.traces.assemble.plain_work import SHAPES, Turn
@@ -91,6 +91,69 @@ def test_a_guard_before_and_after_the_answer_is_no_turn():
     assert [run.output for run in at_once(span(1, end=9), *calls)] == ["Yes, until five."]
 
 
+def irregular(turn):
+    """No two neighbours ask the model alike."""
+    if turn.number % 3 == 1:
+        turn.rewrite().retrieve()
+    return turn.answer(f"{turn.number} is your user. Answer.")
+
+
+@pytest.mark.parametrize(
+    ("name", "apart_s", "has_ids"), [("turn", 1, False), ("message", 1, True), ("Order #{}", 100, False)]
+)
+def test_a_span_is_a_turn_by_its_name_its_conversation_or_the_time_that_they_take(name, apart_s, has_ids):
+    bench, options = Bench(), [{"session": f"s{at}" if has_ids else None} for at in range(12)]
+    turns = [
+        irregular(Turn(at, at * apart_s, wrapped=True, **each)).end(name.format(at))
+        for at, each in enumerate(options)
+    ]
+    send(bench, in_order(turns))
+    bench.at(9000)
+    assert gist(bench.runs) == gist(at_once(job_around(turns), *in_order(turns))) == one_by_one(turns)
+
+
+def test_a_span_around_each_call_of_one_request_is_no_turn():
+    stages = [Turn(at, 3 * at, wrapped=True).answer(f"Stage {at}.").end("ask_model") for at in range(5)]
+    assert len(at_once(job_around(stages), *in_order(stages))) == 1
+
+
+def test_a_span_named_turn_is_never_split():
+    again = chat(3, 1, "No JSON. Again.", "{}", system="Answer.", before=[("user", "Hi"), ("assistant", "?")])
+    runs = at_once(span(1, end=9, name="turn"), chat(2, 1, "Hi", "?", system="Answer."), again)
+    assert [run.output for run in runs] == ["{}"]
+
+
+@pytest.mark.parametrize("apart_s", [10, 100])
+@pytest.mark.parametrize("until", [Turn.rewrite, lambda turn: turn.rewrite().use_tool(), SHAPES["pipeline"]])
+def test_a_turn_whose_span_raises_is_an_error(until, apart_s):
+    bench, turns = Bench(), work("pipeline", apart_s, wrapped=True)
+    turns[2] = until(Turn(2, 2 * apart_s, wrapped=True)).end(failed=True, status_message="KeyError: x")
+    send(bench, [*in_order(turns), job_around(turns)])
+    bench.at(9000)
+    assert [run.error for run in bench.runs] == [None, None, "KeyError", None, None, None]
+
+
+def test_a_pipeline_that_is_killed_halfway_gave_no_answer():
+    bench = Bench()
+    send(bench, in_order([*work("pipeline", 20), Turn(6, 130).rewrite().end()]))
+    bench.at(9000)
+    assert [run.output for run in bench.runs] == [f"A{at} has shipped." for at in range(6)]
+
+
+def test_a_client_that_hangs_up_halfway_does_not_join_the_turns_before():
+    turns = [*work("pipeline", 30, 20), Turn(20, 610).rewrite().end()]
+    assert gist(at_once(job_around(turns), *in_order(turns))) == one_by_one(turns)
+
+
+def test_one_long_run_is_not_searched_for_turns_again_and_again(monkeypatch):
+    bench, sizes, split = Bench(), [], plain_turns.split_into_turns
+    monkeypatch.setattr(
+        plain_turns, "split_into_turns", lambda a, *b, **c: sizes.append(len(a.spans)) or split(a, *b, **c)
+    )
+    send(bench, in_order([Turn(at, 60 * at).answer(f"{at}: go on.").end() for at in range(300)]))
+    assert 0 < sum(sizes) < 4 * 300
+
+
 def test_a_span_that_several_turns_share_labels_them_all():
     calls = [chat(at, 2, f"Q{at}", system="Answer.") for at in (3, 4)]
     runs = at_once(span(1, end=9), span(2, 1, end=8, attributes={"session.id": "s7"}), *calls)
@@ -145,9 +208,10 @@ def test_a_worker_that_is_killed_loses_only_the_turn_at_hand(wrapped):
     "turns",
     [
         [Turn(at, 30 * at).answer(f"Today is day {at // 20}.").end() for at in range(60)],
-        [*work("pipeline", 30, 20), Turn(20, 610).rewrite().end()],
+        [Turn(at, 30 * at).answer("Answer." if at % 7 < 5 else "Antworte.").end() for at in range(60)],
+        [Turn(at, 30 * at).answer(f"Answer from these documents: {at}").end() for at in range(60)],
     ],
-    ids=["new instructions", "a client hangs up"],
+    ids=["new instructions", "two languages", "documents"],
 )
 def test_an_odd_turn_does_not_join_those_of_a_long_span(turns):
     bench = Bench()

@@ -241,7 +241,7 @@ class Closer:
         runless = why_runless(trace, orphans) if trace.spans and not trace.closings else None
         for each in unended:
             if turns := self._turns_of_a_task(trace, each):
-                self._plain.close(trace, turns, each.awaits, lack_their_request=True)
+                self._plain.close(trace, turns, each.awaits)
             else:
                 self._crashes.close(trace, each)
         if runless and not trace.closings:
@@ -263,8 +263,8 @@ class Closer:
         lost.notice(self._recorder.result)
         turns = self._plain.without_request(trace, crash.trees)
         is_likely = lost.are_possible or lost.is_known_as_plain(run) or has_its_own_span(turns[-1].members)
-        have_ended = all(turn.rebuilt.has_ended for turn in turns) and turns[-1].rebuilt.shows_agent
-        return turns if is_likely and have_ended else []
+        have_ended = all(turn.rebuilt.has_ended and not turn.is_short for turn in turns)
+        return turns if is_likely and have_ended and turns[-1].rebuilt.shows_agent else []
 
     def _close_left_behind(self, trace: OpenTrace, orphans: list[Tree]) -> None:
         for trees in list(left_behind(trace, orphans, self._now - self._waits.idle_timeout)):

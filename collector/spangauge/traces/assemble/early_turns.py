@@ -1,5 +1,7 @@
 """Closes the finished turns under a span that goes on, such as a socket's, in an app with no agent span."""
 
+import math
+
 from spangauge.traces.assemble.closing import service_of
 from spangauge.traces.assemble.forest import Forest, Tree
 from spangauge.traces.assemble.lost_requests import LostRequests
@@ -25,17 +27,20 @@ class EarlyTurns:
         now = self._recorder.now
         # Splitting reads every prompt, so a busy trace is not split at each look.
         is_silent = trace.last_received_at() + self._waits.idle_timeout <= now
-        if not (hurries or is_silent or trace.split_at + self._waits.parent_wait <= now):
+        if not (hurries or is_silent or trace.split_after <= now):
             return
-        trace.split_at = now
+        trace.split_after, in_vain_since = now + self._waits.parent_wait, now
         for trees in self._siblings(trace, forest):
-            if not (turns := self._plain.among_many(trace, trees)):
-                continue
-            latest = next((turn for turn in reversed(turns) if not turn.is_short), None)
-            finished = [turn for turn in turns if self._is_finished(turn, turn is latest, hurries)]
-            self._plain.close_early(trace, finished, trees[0].awaits)
-            for tree in trees:
-                tree.is_taken = tree.top.span_id not in trace.spans
+            if turns := self._plain.among_many(trace, trees):
+                finished = [turn for turn in turns if self._is_finished(turn, hurries)]
+                self._plain.close_early(trace, finished, trees[0].awaits)
+                for tree in trees:
+                    tree.is_taken = tree.top.span_id not in trace.spans
+                in_vain_since = math.inf
+            elif in_vain_since < math.inf:
+                in_vain_since = min(in_vain_since, *(tree.members[0].received_at for tree in trees))
+        # One long run would otherwise cost time by the square of its length.
+        trace.split_after = max(trace.split_after, now + (now - in_vain_since) / 2)
 
     def _siblings(self, trace: OpenTrace, forest: Forest) -> list[list[Tree]]:
         """The steps under each missing span, unless they may be an agent's, or only serve one."""
@@ -53,13 +58,10 @@ class EarlyTurns:
             and not any(trace.is_under_a_run(tree.top) for tree in trees)
         ]
 
-    def _is_finished(self, turn: Turn, is_latest: bool, hurries: bool) -> bool:
-        if not _stops_at_a_reply(turn):
+    def _is_finished(self, turn: Turn, hurries: bool) -> bool:
+        wait = 0.0 if hurries else self._waits.missing_wait
+        if turn.is_short or not (turn.root.failed or _stops_at_a_reply(turn)):
             wait = self._waits.idle_timeout if has_its_own_span(turn.members) else _LONGEST_STEP_S
-        elif is_latest or turn.is_short:  # the latest whole turn stays, to show how many calls a turn has
-            wait = self._waits.idle_timeout
-        else:
-            wait = 0.0 if hurries else self._waits.missing_wait
         heard_at = max(self._recorder.listening_since, *(held.received_at for held in turn.members))
         spans = [held.span for held in turn.members]
         return heard_at + wait <= self._recorder.now and self._lost.has_no_agent(turn.rebuilt.run, spans)

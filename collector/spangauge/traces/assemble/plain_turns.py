@@ -23,8 +23,9 @@ class Turn(NamedTuple):
     root: Span
     members: list[Held]
     rebuilt: Rebuilt
+    length: int = 0
     is_short: bool = False
-    """Other turns under the same span asked the model more."""
+    """Both as in `TurnSpans`."""
 
 
 class PlainTurns:
@@ -43,51 +44,37 @@ class PlainTurns:
         """As `without_request`, but empty unless the missing span covers several turns."""
         return self._many(trace, _under_a_stand_in(trace, orphans), is_open=True)
 
-    def close(
-        self,
-        trace: OpenTrace,
-        turns: list[Turn],
-        tops: list[bytes] | None = None,
-        *,
-        lack_their_request: bool = False,
-    ) -> None:
+    def close(self, trace: OpenTrace, turns: list[Turn], tops: list[bytes] | None = None) -> None:
         """`tops` makes them provisional, until more comes under one of these spans, or the span itself."""
-        for root, members, rebuilt, _ in turns:
-            trace.has_unfinished_turn |= rebuilt.is_unfinished
-            if rebuilt.shows_agent:
-                self._recorder.close(
-                    trace,
-                    rebuilt.run,
-                    root,
-                    members,
-                    tops,
-                    is_open_ended=bool(tops),
-                    is_turn=lack_their_request,
-                )
-            elif tops and rebuilt.is_unfinished:
+        for turn in turns:
+            run, members = turn.rebuilt.run, turn.members
+            trace.has_unfinished_turn |= turn.rebuilt.is_unfinished
+            if turn.rebuilt.shows_agent:
+                length = turn.length if tops and tops[0] not in trace.spans else None
+                self._recorder.close(trace, run, turn.root, members, tops, bool(tops), turn_length=length)
+            elif tops and turn.rebuilt.is_unfinished:
                 self._recorder.keep_for_parent(trace, members, tops, is_open_ended=True)
                 trace.remove([held for held in members if held.role])
 
     def close_early(self, trace: OpenTrace, turns: list[Turn], top: bytes) -> None:
         """They are provisional until that span comes. The next turn under it leaves them alone."""
-        for root, members, rebuilt, _ in turns:
+        for root, members, rebuilt, length, _ in turns:
             if rebuilt.shows_agent:
-                self._recorder.close(trace, rebuilt.run, root, members, [top], is_turn=True)
+                self._recorder.close(trace, rebuilt.run, root, members, [top], turn_length=length)
             else:
                 self._recorder.keep_for_parent(trace, members, [top])
                 trace.remove(members)
 
     def _many(self, trace: OpenTrace, tree: Tree, is_open: bool) -> list[Turn]:
-        by_id = {held.span.span_id: held for held in tree.members}
-        is_batch = any(each.is_turn and each.parent_id in by_id for each in trace.latest_closings())
-        if not is_batch and sum(held.role > 0 for held in tree.members) < 2:
+        known = {each.parent_id: each.turn_length for each in trace.latest_closings() if each.is_turn}
+        if not known and sum(held.role > 0 for held in tree.members) < 2:
             return []
         spans = self._rebuilder.comparable(trace, tree.members)
-        turns = []
-        for span_ids, is_short in split_into_turns(spans, is_open=is_open, is_batch=is_batch):
+        by_id, turns = {held.span.span_id: held for held in tree.members}, []
+        for span_ids, length, is_short in split_into_turns(spans, known, is_open=is_open):
             members = [by_id[span_id] for span_id in span_ids]
-            root = _stand_in(tree.top, trace.above(members[0].span), members)
-            turns.append(self._turn(trace, tree, root, members)._replace(is_short=is_short))
+            root = _root_of(members, tree.top, trace.above(members[0].span))
+            turns.append(self._turn(trace, tree, root, members)._replace(length=length, is_short=is_short))
         return turns
 
     def _turn(self, trace: OpenTrace, tree: Tree, root: Span, members: list[Held]) -> Turn:
@@ -97,7 +84,7 @@ class PlainTurns:
 
 
 def has_its_own_span(members: list[Held]) -> bool:
-    """Whether a span that has ended holds all the steps of a turn whose request is missing."""
+    """Whether a span that has ended holds all the steps of a turn."""
     ids = {held.span.span_id for held in members}
     tops = [held for held in members if held.span.parent_id not in ids]
     return len(tops) == 1 and not tops[0].role
@@ -117,7 +104,7 @@ def may_lack_steps(trace: OpenTrace, turns: list[Turn]) -> bool:
         return True
     return any(
         rebuilt.shows_agent and not trace.corrects(members) and may_lack_a_batch(rebuilt, root, members)
-        for root, members, rebuilt, _ in turns
+        for root, members, rebuilt, *_ in turns
     )
 
 
@@ -138,14 +125,16 @@ def _as_one(tree: Tree) -> tuple[Span, list[Held]]:
     return replace(top, start_ns=start_ns, end_ns=end_ns), tree.members[1:]
 
 
-def _stand_in(top: Span, above: list[Held], members: list[Held]) -> Span:
-    """The root of one turn of several, in place of the spans that they share."""
+def _root_of(members: list[Held], top: Span, above: list[Held]) -> Span:
+    """For one turn of several: its own span or a stand-in, with the labels of the spans that they share."""
+    attributes = dict(top.attributes)
+    for held in reversed(list(takewhile(lambda held: held.span is not top, above))):
+        attributes |= held.span.attributes
+    if has_its_own_span(members):
+        return replace(members[0].span, attributes=attributes | members[0].span.attributes)
     first = min((held.span for held in members), key=lambda span: (span.start_ns, span.span_id))
     end_ns = max(held.span.end_ns for held in members)
     # The id is the run's too, so it must be the same every time, and no span's own.
     span_id = blake2b(top.span_id + first.span_id, digest_size=SPAN_ID_BYTES).digest()
-    attributes = dict(top.attributes)
-    for held in reversed(list(takewhile(lambda held: held.span is not top, above))):
-        attributes |= held.span.attributes
     root = replace(top, span_id=span_id, attributes=attributes, failed=False, events=())
     return replace(root, start_ns=first.start_ns, end_ns=end_ns)

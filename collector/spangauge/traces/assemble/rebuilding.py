@@ -21,7 +21,7 @@ class Rebuilder:
             raise trace.fault
         own = [held.span for held in members]
         if root and own[0] is not root:  # one turn of many under the same span
-            own.insert(0, root)
+            own[: own[0].span_id == root.span_id] = [root]
         spans = RunSpans(run_id(trace.id, root_id), root, own, trace.logs_of(members), is_plain)
         if trace.seals and self._saver and trace.is_restored(members):
             return self._saver.rebuild_redacted(trace, spans, self.options)

@@ -69,10 +69,14 @@ class Saver:
                 _restore(trace, restored, were_asleep=True)
 
     def _is_better_as_stored(self, trace: OpenTrace, run: Provisional) -> bool:
-        """Turns are told apart by their words, and a plain span's labels are not worth losing them all."""
-        if self._packer.saves_content or not run.is_turn or run.part_id in self.withheld:
+        """A plain span's labels are not worth a turn's scores, which it would lose to a limit since."""
+        if not (run.closing and run.is_turn):
             return False
-        return any(each in trace.spans and not trace.spans[each].role for each in run.kept.awaits)
+        has_words = self._packer.saves_content or run.part_id in self.withheld
+        is_whole = has_words and run.closing.start_ns > trace.cut_until_ns
+        return not is_whole and any(
+            each in trace.spans and not trace.spans[each].role for each in run.kept.awaits
+        )
 
     def _reopen_logs(self, trace: OpenTrace, part_id: int, logs: list[HeldLog]) -> None:
         """Their part goes as an open one does: once all that it holds is in a run or saved anew."""

@@ -64,7 +64,7 @@ class OpenTrace:
         "size",
         "sleepers",
         "spans",
-        "split_at",
+        "split_after",
         "unended",
         "waiting",
     )
@@ -101,8 +101,8 @@ class OpenTrace:
         self.cut_until_ns = -1
         """The latest end of what a limit left out. A run that began by then may lack it."""
         self.has_unfinished_turn = False
-        self.split_at = -math.inf
-        """When it was last searched for finished turns."""
+        self.split_after = -math.inf
+        """When it may next be searched for finished turns."""
         self.waiting = False
         """A root is here, so that any arrival may complete its run."""
 

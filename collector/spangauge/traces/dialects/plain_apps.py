@@ -48,17 +48,17 @@ def stated_session(spans: list[Span] | list[LogRecord]) -> str | None:
 
 def is_unfinished(run: Run, own: list[Exchange]) -> bool:
     """A lone model call asked for a tool. The call that follows it will hold the whole turn."""
-    return len(own) == 1 and not (run.error or run.output) and _asks_for_a_tool(own[0].model)
+    return len(own) == 1 and not (run.error or run.output) and asks_for_a_tool(own[0].model)
 
 
 def has_ended(run: Run, own: list[Exchange]) -> bool:
     """Whether nothing more is called for. With content off, the answer itself is unknown."""
     if run.error is not None or run.output is not None:
         return True
-    return bool(own) and not (own[-1].tools or _asks_for_a_tool(own[-1].model))
+    return bool(own) and not (own[-1].tools or asks_for_a_tool(own[-1].model))
 
 
-def _asks_for_a_tool(model: Step | None) -> bool:
+def asks_for_a_tool(model: Step | None) -> bool:
     if model is None:
         return False
     if model.reply:
