@@ -10,7 +10,7 @@ from tests.traces.assemble.plain_work import Turn
 
 @pytest.mark.parametrize(
     ("sessions", "on_the_span", "deleted"),
-    [([None] * 6, "s7", 6), ([None, "s7", "other", "s7", None, None], None, 2)],
+    [([None] * 6, "s7", 6), ([None, None, None, "s7", None, "s7"], None, 2)],
     ids=["a socket", "a worker"],
 )
 def test_the_turns_of_that_conversation_go(database, monkeypatch, sessions, on_the_span, deleted):

@@ -4,6 +4,7 @@ import copy
 from itertools import product
 
 import pytest
+from msgspec.structs import replace
 
 from spangauge.traces.assemble import plain_turns, runs_in
 from tests.support.spans import EPOCH_NS, agent, span, tool, whole_run
@@ -99,7 +100,8 @@ def irregular(turn):
 
 
 @pytest.mark.parametrize(
-    ("name", "apart_s", "has_ids"), [("turn", 1, False), ("message", 1, True), ("Order #{}", 100, False)]
+    ("name", "apart_s", "has_ids"),
+    [("turn", 1, False), ("Turn_{}", 1, False), ("message", 1, True), ("Order #{}", 100, False)],
 )
 def test_a_span_is_a_turn_by_its_name_its_conversation_or_the_time_that_they_take(name, apart_s, has_ids):
     bench, options = Bench(), [{"session": f"s{at}" if has_ids else None} for at in range(12)]
@@ -117,6 +119,45 @@ def test_a_span_around_each_call_of_one_request_is_no_turn():
     assert len(at_once(job_around(stages), *in_order(stages))) == 1
 
 
+def test_calls_of_different_conversations_are_never_one_run():
+    turns = [Turn(at, at, session=f"s{at}").answer(f"{at} is your user.").end() for at in range(3)]
+    assert [run.session_id for run in at_once(job_around(turns), *in_order(turns))] == ["s0", "s1", "s2"]
+
+
+def in_spans_of_their_own(steps, name):
+    """One for each model call, which also holds the tool that follows it."""
+    spans = []
+    for step in steps:
+        if step.attributes["gen_ai.operation.name"] == "chat":
+            spans.append(replace(span(len(spans) + 2, 1, name=name), start_ns=step.start_ns))
+        step.parent_id, spans[-1].end_ns = spans[-1].span_id, step.end_ns
+    return [*steps, *spans]
+
+
+@pytest.mark.parametrize("name", ["turn 1", "step 1"])
+@pytest.mark.parametrize("has_content", [True, False])
+def test_the_rounds_of_a_tool_loop_are_no_turns(name, has_content):
+    turn = Turn(0, 1).use_tool(200).use_tool(200).use_tool(200).use_tool(200)
+    steps = turn.answer().answer().end() if has_content else turn.answer().end()
+    steps[-2].failed = has_content
+    for step in () if has_content else steps:
+        step.attributes = {key: value for key, value in step.attributes.items() if "messages" not in key}
+    [run] = at_once(job_around([steps]), *in_spans_of_their_own(steps, name))
+    assert (run.status, len(run.tool_calls)) == ("ok", 4)
+
+
+def test_slow_retries_are_no_turns():
+    tries = [chat(100 * at, 1, "Hi?", system="Answer.", failed=at < 8) for at in (2, 4, 6, 8)]
+    [run] = at_once(job_around([tries]), *in_spans_of_their_own(tries, "attempt"))
+    assert run.status == "ok"
+
+
+def test_a_turn_that_asked_no_model_gives_its_documents_to_no_other():
+    turns = [Turn(at, 9 * at, wrapped=True).retrieve() for at in range(4)]
+    turns = [(turn.answer() if turn.number != 1 else turn).end("turn") for turn in turns]
+    assert gist(at_once(job_around(turns), *in_order(turns))) == one_by_one(turns)
+
+
 def test_a_span_named_turn_is_never_split():
     again = chat(3, 1, "No JSON. Again.", "{}", system="Answer.", before=[("user", "Hi"), ("assistant", "?")])
     runs = at_once(span(1, end=9, name="turn"), chat(2, 1, "Hi", "?", system="Answer."), again)
@@ -131,6 +172,24 @@ def test_a_turn_whose_span_raises_is_an_error(until, apart_s):
     send(bench, [*in_order(turns), job_around(turns)])
     bench.at(9000)
     assert [run.error for run in bench.runs] == [None, None, "KeyError", None, None, None]
+
+
+@pytest.mark.parametrize(("spans_of_the_last", "error"), [(1, "KeyError"), (5, None)])
+def test_a_job_that_raises_fails_only_the_turn_that_it_cut_short(spans_of_the_last, error):
+    *turns, last = work("tools", 20, 3)
+    turns.append(last[:spans_of_the_last])
+    job = job_around(turns, failed=True, status_message="KeyError: x")
+    assert [run.error for run in at_once(job, *in_order(turns))] == [None, None, error]
+
+
+def test_two_runs_under_one_missing_span_have_ids_of_their_own():
+    done = Turn(0, 1, wrapped=True, session="s0").use_tool().answer("For s0.").end()
+    dead = Turn(1, 20, session="s1").use_tool().use_tool().end()
+    for step in [*done, *dead]:
+        step.attributes.pop("gen_ai.input.messages", None)
+    send(bench := Bench(), [*done, *dead])
+    bench.at(9000)
+    assert [(run.session_id, run.status) for run in bench.runs] == [("s0", "ok"), ("s1", "incomplete")]
 
 
 def test_a_pipeline_that_is_killed_halfway_gave_no_answer():

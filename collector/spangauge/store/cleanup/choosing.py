@@ -4,7 +4,6 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass
-from itertools import takewhile
 from typing import NamedTuple
 
 import sqlalchemy as sa
@@ -13,7 +12,6 @@ from spangauge.base.errors import UserError
 from spangauge.store.cleanup.turn_start import lead_of
 from spangauge.store.db.schema import kept_runs, runs
 from spangauge.store.runs.buried import outline, runs_of_trace, turn_key
-from spangauge.store.runs.catalogue import start_of
 from spangauge.store.runs.companions import DeletedInTrace, DeletedTurn, open_key, trace_key, trace_keys
 from spangauge.store.runs.open_traces import awaiting_a_parent, open_runs_of
 from spangauge.store.runs.tombstones import ConversationScope, asked_key, conversation_key, deletion_times
@@ -110,15 +108,8 @@ def choose(
 
 def _earlier_turns(stored: list[Run], member_ids: set[str]) -> set[str]:
     """Turns under one long span that became final before that span came and named their conversation."""
-    by_span: dict[str | None, list[Run]] = defaultdict(list)
-    for run in sorted(stored, key=start_of):
-        by_span[run.span_id].append(run)
-    found: set[str] = set()
-    for turns in by_span.values():
-        unnamed = list(takewhile(lambda run: not run.session_id, turns))
-        if (named := turns[len(unnamed) :]) and all(run.id in member_ids for run in named):
-            found.update(run.id for run in unnamed if run.span_id and run.complete)
-    return found
+    spans = {run.span_id for run in stored if run.id in member_ids and run.complete} - {None}
+    return {run.id for run in stored if run.span_id in spans and run.complete and not run.session_id}
 
 
 def _places(conversation: list[Run]) -> list[ConversationScope]:

@@ -2,6 +2,7 @@
 
 import logging
 import math
+from collections import Counter
 from operator import attrgetter
 
 from spangauge.traces.assemble.bystanders import lacks_a_parent
@@ -239,8 +240,9 @@ class Closer:
             if (due_at := self._silent_for(trace, each.timeout)) > self._now:
                 return due_at
         runless = why_runless(trace, orphans) if trace.spans and not trace.closings else None
+        awaited = Counter(span_id for each in unended for span_id in each.awaits)
         for each in unended:
-            if turns := self._turns_of_a_task(trace, each):
+            if turns := self._turns_of_a_task(trace, each, awaited[each.trees[0].awaits] == 1):
                 self._plain.close(trace, turns, each.awaits)
             else:
                 self._crashes.close(trace, each)
@@ -250,7 +252,7 @@ class Closer:
         self._recorder.let_go(trace)
         return math.inf
 
-    def _turns_of_a_task(self, trace: OpenTrace, crash: Crash) -> list[Turn]:
+    def _turns_of_a_task(self, trace: OpenTrace, crash: Crash, is_alone: bool) -> list[Turn]:
         """Empty unless the steps reached their end, and the missing span above them may be no agent's."""
         run, lost = crash.rebuilt.run, self.lost_requests
         if (
@@ -261,7 +263,7 @@ class Closer:
         ):
             return []
         lost.notice(self._recorder.result)
-        turns = self._plain.without_request(trace, crash.trees)
+        turns = self._plain.without_request(trace, crash.trees, is_alone=is_alone)
         is_likely = lost.are_possible or lost.is_known_as_plain(run) or has_its_own_span(turns[-1].members)
         have_ended = all(turn.rebuilt.has_ended and not turn.is_short for turn in turns)
         return turns if is_likely and have_ended and turns[-1].rebuilt.shows_agent else []

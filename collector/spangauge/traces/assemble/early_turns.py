@@ -35,7 +35,8 @@ class EarlyTurns:
                 finished = [turn for turn in turns if self._is_finished(turn, hurries)]
                 self._plain.close_early(trace, finished, trees[0].awaits)
                 for tree in trees:
-                    tree.is_taken = tree.top.span_id not in trace.spans
+                    left = [held for held in tree.members if held.span.span_id in trace.spans]
+                    tree.members, tree.is_taken = left or tree.members, not left
                 in_vain_since = math.inf
             elif in_vain_since < math.inf:
                 in_vain_since = min(in_vain_since, *(tree.members[0].received_at for tree in trees))
@@ -62,6 +63,8 @@ class EarlyTurns:
         wait = 0.0 if hurries else self._waits.missing_wait
         if turn.is_short or not (turn.root.failed or _stops_at_a_reply(turn)):
             wait = self._waits.idle_timeout if has_its_own_span(turn.members) else _LONGEST_STEP_S
+        elif not (turn.length or has_its_own_span(turn.members)):  # nothing tells how many calls it has
+            wait = self._waits.idle_timeout
         heard_at = max(self._recorder.listening_since, *(held.received_at for held in turn.members))
         spans = [held.span for held in turn.members]
         return heard_at + wait <= self._recorder.now and self._lost.has_no_agent(turn.rebuilt.run, spans)

@@ -13,7 +13,7 @@ from spangauge.traces.assemble.held import Held
 from spangauge.traces.assemble.rebuilding import Rebuilder
 from spangauge.traces.assemble.recorder import Recorder
 from spangauge.traces.assemble.trace import OpenTrace
-from spangauge.traces.dialects import Rebuilt, Role, split_into_turns
+from spangauge.traces.dialects import Rebuilt, Role, split_into_turns, stated_session
 from spangauge.traces.otlp.records import Span
 
 _ROUNDING_NS = 10**7
@@ -33,12 +33,28 @@ class PlainTurns:
         self._rebuilder = rebuilder
         self._recorder = recorder
 
-    def of(self, trace: OpenTrace, tree: Tree, *, is_open: bool = False) -> list[Turn]:
-        return self._many(trace, tree, is_open) or [self._turn(trace, tree, *_as_one(tree))]
+    def of(self, trace: OpenTrace, tree: Tree) -> list[Turn]:
+        turns = self._many(trace, tree, is_open=False)
+        if not turns:
+            return [self._turn(trace, tree, *_as_one(tree))]
+        last = max(turns, key=lambda turn: turn.root.end_ns)
+        if tree.top.failed and not (last.rebuilt.has_ended or has_its_own_span(last.members)):
+            top = tree.top  # its failure cut that turn short
+            root = replace(last.root, failed=True, status_message=top.status_message, events=top.events)
+            turns = [
+                self._one_of_many(trace, tree, last.members, root) if each is last else each for each in turns
+            ]
+        return turns
 
-    def without_request(self, trace: OpenTrace, orphans: list[Tree]) -> list[Turn]:
-        """As `of`, under a stand-in for the missing span above them."""
-        return self.of(trace, _under_a_stand_in(trace, orphans), is_open=True)
+    def without_request(self, trace: OpenTrace, orphans: list[Tree], *, is_alone: bool = True) -> list[Turn]:
+        """As `of`, under a stand-in for the missing span above them. Only a turn alone may have its id."""
+        tree = _under_a_stand_in(trace, orphans)
+        if turns := self._many(trace, tree, is_open=True):
+            return turns
+        root, members = _as_one(tree)
+        if is_alone and not trace.closings:
+            return [self._turn(trace, tree, root, members)]
+        return [self._one_of_many(trace, tree, members, root if is_alone else None)]
 
     def among_many(self, trace: OpenTrace, orphans: list[Tree]) -> list[Turn]:
         """As `without_request`, but empty unless the missing span covers several turns."""
@@ -46,6 +62,13 @@ class PlainTurns:
 
     def close(self, trace: OpenTrace, turns: list[Turn], tops: list[bytes] | None = None) -> None:
         """`tops` makes them provisional, until more comes under one of these spans, or the span itself."""
+        if trace.sleepers and trace.sleepers.open:
+            steps: dict[bool, set[bytes]] = {True: set(), False: set()}
+            for turn in turns:
+                steps[turn.rebuilt.shows_agent].update(
+                    held.span.span_id for held in turn.members if held.role
+                )
+            trace.sleepers.hand_over(steps[False], steps[True])
         for turn in turns:
             run, members = turn.rebuilt.run, turn.members
             trace.has_unfinished_turn |= turn.rebuilt.is_unfinished
@@ -73,9 +96,18 @@ class PlainTurns:
         by_id, turns = {held.span.span_id: held for held in tree.members}, []
         for span_ids, length, is_short in split_into_turns(spans, known, is_open=is_open):
             members = [by_id[span_id] for span_id in span_ids]
-            root = _root_of(members, tree.top, trace.above(members[0].span))
-            turns.append(self._turn(trace, tree, root, members)._replace(length=length, is_short=is_short))
+            turns.append(self._one_of_many(trace, tree, members)._replace(length=length, is_short=is_short))
         return turns
+
+    def _one_of_many(
+        self, trace: OpenTrace, tree: Tree, members: list[Held], root: Span | None = None
+    ) -> Turn:
+        above = takewhile(lambda held: held.span is not tree.top, trace.above(members[0].span))
+        shared = [*(held.span for held in above), tree.top]
+        turn = self._turn(trace, tree, root or _root_of(members, shared), members)
+        if turn.rebuilt.run.session_id:
+            turn.rebuilt.run.span_id = _naming_the_conversation(members, shared).span_id.hex()
+        return turn
 
     def _turn(self, trace: OpenTrace, tree: Tree, root: Span, members: list[Held]) -> Turn:
         rebuilt = self._rebuilder.run_of(trace, root.span_id, root, members, is_plain=True)
@@ -125,11 +157,19 @@ def _as_one(tree: Tree) -> tuple[Span, list[Held]]:
     return replace(top, start_ns=start_ns, end_ns=end_ns), tree.members[1:]
 
 
-def _root_of(members: list[Held], top: Span, above: list[Held]) -> Span:
+def _naming_the_conversation(members: list[Held], shared: list[Span]) -> Span:
+    """By this span, a deletion finds the turns that were stored before it came."""
+    if stated_session([held.span for held in members]):
+        return members[0].span
+    return next((span for span in shared if stated_session([span])), members[0].span)
+
+
+def _root_of(members: list[Held], shared: list[Span]) -> Span:
     """For one turn of several: its own span or a stand-in, with the labels of the spans that they share."""
-    attributes = dict(top.attributes)
-    for held in reversed(list(takewhile(lambda held: held.span is not top, above))):
-        attributes |= held.span.attributes
+    top, attributes = (
+        shared[-1],
+        {key: value for span in shared[::-1] for key, value in span.attributes.items()},
+    )
     if has_its_own_span(members):
         return replace(members[0].span, attributes=attributes | members[0].span.attributes)
     first = min((held.span for held in members), key=lambda span: (span.start_ns, span.span_id))

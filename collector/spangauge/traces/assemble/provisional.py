@@ -130,6 +130,13 @@ class Sleepers:
     def replaced_by(self, members: list[Held]) -> list[Provisional]:
         return [run for held in members for run in self.open.pop(held.span.span_id, ())]
 
+    def hand_over(self, runless: set[bytes], in_runs: set[bytes]) -> None:
+        """A run whose `Kept.member` now makes no run is replaced by one that takes another of its steps."""
+        for member in runless & self.open.keys():
+            for run in self.open.pop(member):
+                span_ids = run.closing.span_ids() if run.closing else ()
+                self.open.setdefault(next(filter(in_runs.__contains__, span_ids), member), []).append(run)
+
     def _rouse(self, part_ids: list[int]) -> bool:
         found = [self._asleep.pop(part_id) for part_id in dict.fromkeys(part_ids) if part_id in self._asleep]
         self.roused += found

@@ -22,6 +22,7 @@ class Call(NamedTuple):
     above: tuple[Span, ...]
     """Outermost first."""
     session_id: str | None
+    ran_a_tool: bool = False
 
     @property
     def has_failed(self) -> bool:
@@ -74,6 +75,11 @@ def rounds_of(calls: list[Call], *, is_open: bool, length: int = 0) -> list[Roun
 def outlast_a_request(calls: list[Call]) -> bool:
     starts = [call.step.span.start_ns for call in calls]
     return max(starts) - min(starts) > _LONGEST_REQUEST_NS
+
+
+def is_asked_again(last: Call, call: Call) -> bool:
+    before, new = _question(last), _question(call)
+    return bool(before and new and before.text == new.text and before.session_id == new.session_id)
 
 
 def _grouped(questions: list[_Question], chars: int | None = None) -> _Groups:
