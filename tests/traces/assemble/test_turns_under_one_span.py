@@ -192,6 +192,15 @@ def test_two_runs_under_one_missing_span_have_ids_of_their_own():
     assert [(run.session_id, run.status) for run in bench.runs] == [("s0", "ok"), ("s1", "incomplete")]
 
 
+def test_a_missing_span_is_still_awaited_when_one_of_its_runs_is_corrected():
+    done = Turn(0, 1, wrapped=True, session="s0").use_tool().answer().end()
+    slow = Turn(1, 2, wrapped=True, session="s1").use_tool(700).answer().end()
+    bench, spans = Bench(), in_order([done, slow])
+    send(bench, [*spans, job := job_around([spans], attributes={"user.id": "u7"})])
+    bench.at(9000)
+    assert (bench.runs, bench.parts, bench.ignored) == (at_once(job, *spans), {}, {})
+
+
 def test_a_pipeline_that_is_killed_halfway_gave_no_answer():
     bench = Bench()
     send(bench, in_order([*work("pipeline", 20), Turn(6, 130).rewrite().end()]))
@@ -209,8 +218,8 @@ def test_one_long_run_is_not_searched_for_turns_again_and_again(monkeypatch):
     monkeypatch.setattr(
         plain_turns, "split_into_turns", lambda a, *b, **c: sizes.append(len(a.spans)) or split(a, *b, **c)
     )
-    send(bench, in_order([Turn(at, 60 * at).answer(f"{at}: go on.").end() for at in range(300)]))
-    assert 0 < sum(sizes) < 4 * 300
+    send(bench, in_order([Turn(at, at).answer(f"{at}: go on.").end() for at in range(4000)]))
+    assert 0 < sum(sizes) < 2 * 4000
 
 
 def test_a_span_that_several_turns_share_labels_them_all():

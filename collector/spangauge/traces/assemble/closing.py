@@ -45,8 +45,8 @@ class Closing(msgspec.Struct, array_like=True, gc=False):
     """It closed while a span above it, or above one of its steps, was missing."""
     is_turn: bool = False
     """It has no agent span, and closed before the span above it came. That span may cover other turns."""
-    turn_length: int = 0
-    """How many questions a whole turn under that span asks the model. 0 if a span marks each turn."""
+    turn_length: int | None = None
+    """How many questions a whole turn under that span asks, if this one shows it. 0 if a span marks each."""
 
     def span_ids(self) -> Iterator[bytes]:
         packed = self.packed_span_ids

@@ -1,7 +1,5 @@
 """Closes the finished turns under a span that goes on, such as a socket's, in an app with no agent span."""
 
-import math
-
 from spangauge.traces.assemble.closing import service_of
 from spangauge.traces.assemble.forest import Forest, Tree
 from spangauge.traces.assemble.lost_requests import LostRequests
@@ -13,6 +11,7 @@ from spangauge.traces.dialects import Role, is_model_call
 
 _LONGEST_STEP_S = 3600.0
 """While other turns go on, only time tells a turn that died in a tool from one that waits for it."""
+_REST_FOR_A_STEP_S = 1.0
 
 
 class EarlyTurns:
@@ -29,7 +28,7 @@ class EarlyTurns:
         is_silent = trace.last_received_at() + self._waits.idle_timeout <= now
         if not (hurries or is_silent or trace.split_after <= now):
             return
-        trace.split_after, in_vain_since = now + self._waits.parent_wait, now
+        read_in_vain = 0
         for trees in self._siblings(trace, forest):
             if turns := self._plain.among_many(trace, trees):
                 finished = [turn for turn in turns if self._is_finished(turn, hurries)]
@@ -37,11 +36,10 @@ class EarlyTurns:
                 for tree in trees:
                     left = [held for held in tree.members if held.span.span_id in trace.spans]
                     tree.members, tree.is_taken = left or tree.members, not left
-                in_vain_since = math.inf
-            elif in_vain_since < math.inf:
-                in_vain_since = min(in_vain_since, *(tree.members[0].received_at for tree in trees))
+            else:
+                read_in_vain += len(trees)
         # One long run would otherwise cost time by the square of its length.
-        trace.split_after = max(trace.split_after, now + (now - in_vain_since) / 2)
+        trace.split_after = now + max(self._waits.parent_wait, read_in_vain * _REST_FOR_A_STEP_S)
 
     def _siblings(self, trace: OpenTrace, forest: Forest) -> list[list[Tree]]:
         """The steps under each missing span, unless they may be an agent's, or only serve one."""

@@ -1,5 +1,6 @@
 """Makes runs of the turns of an app that has no agent span. `closer` decides when."""
 
+from collections.abc import Iterable
 from hashlib import blake2b
 from itertools import takewhile
 from typing import NamedTuple
@@ -63,18 +64,14 @@ class PlainTurns:
     def close(self, trace: OpenTrace, turns: list[Turn], tops: list[bytes] | None = None) -> None:
         """`tops` makes them provisional, until more comes under one of these spans, or the span itself."""
         if trace.sleepers and trace.sleepers.open:
-            steps: dict[bool, set[bytes]] = {True: set(), False: set()}
-            for turn in turns:
-                steps[turn.rebuilt.shows_agent].update(
-                    held.span.span_id for held in turn.members if held.role
-                )
-            trace.sleepers.hand_over(steps[False], steps[True])
+            runless = _step_ids(turn for turn in turns if not turn.rebuilt.shows_agent)
+            trace.sleepers.hand_over(runless, _step_ids(turns) - runless)
         for turn in turns:
             run, members = turn.rebuilt.run, turn.members
             trace.has_unfinished_turn |= turn.rebuilt.is_unfinished
             if turn.rebuilt.shows_agent:
-                length = turn.length if tops and tops[0] not in trace.spans else None
-                self._recorder.close(trace, run, turn.root, members, tops, bool(tops), turn_length=length)
+                is_early = tops is not None and tops[0] not in trace.spans
+                self._recorder.close(trace, run, turn.root, members, tops, bool(tops), is_turn=is_early)
             elif tops and turn.rebuilt.is_unfinished:
                 self._recorder.keep_for_parent(trace, members, tops, is_open_ended=True)
                 trace.remove([held for held in members if held.role])
@@ -83,13 +80,17 @@ class PlainTurns:
         """They are provisional until that span comes. The next turn under it leaves them alone."""
         for root, members, rebuilt, length, _ in turns:
             if rebuilt.shows_agent:
-                self._recorder.close(trace, rebuilt.run, root, members, [top], turn_length=length)
+                shown = None if length and rebuilt.run.error else length  # a failure may cut a round short
+                self._recorder.close(
+                    trace, rebuilt.run, root, members, [top], is_turn=True, turn_length=shown
+                )
             else:
                 self._recorder.keep_for_parent(trace, members, [top])
                 trace.remove(members)
 
     def _many(self, trace: OpenTrace, tree: Tree, is_open: bool) -> list[Turn]:
-        known = {each.parent_id: each.turn_length for each in trace.latest_closings() if each.is_turn}
+        earlier = trace.latest_closings()
+        known = {each.parent_id: each.turn_length for each in earlier if each.turn_length is not None}
         if not known and sum(held.role > 0 for held in tree.members) < 2:
             return []
         spans = self._rebuilder.comparable(trace, tree.members)
@@ -140,6 +141,10 @@ def may_lack_steps(trace: OpenTrace, turns: list[Turn]) -> bool:
     )
 
 
+def _step_ids(turns: Iterable[Turn]) -> set[bytes]:
+    return {held.span.span_id for turn in turns for held in turn.members if held.role}
+
+
 def _under_a_stand_in(trace: OpenTrace, orphans: list[Tree]) -> Tree:
     first, missing = orphans[0].top, orphans[0].awaits
     top = Span(trace.id, missing, missing, resource=first.resource)
@@ -166,10 +171,8 @@ def _naming_the_conversation(members: list[Held], shared: list[Span]) -> Span:
 
 def _root_of(members: list[Held], shared: list[Span]) -> Span:
     """For one turn of several: its own span or a stand-in, with the labels of the spans that they share."""
-    top, attributes = (
-        shared[-1],
-        {key: value for span in shared[::-1] for key, value in span.attributes.items()},
-    )
+    top = shared[-1]
+    attributes = {key: value for span in reversed(shared) for key, value in span.attributes.items()}
     if has_its_own_span(members):
         return replace(members[0].span, attributes=attributes | members[0].span.attributes)
     first = min((held.span for held in members), key=lambda span: (span.start_ns, span.span_id))

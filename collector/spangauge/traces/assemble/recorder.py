@@ -50,12 +50,12 @@ class Recorder:
         awaits: list[bytes] | None = None,
         is_open_ended: bool = False,
         may_lack_steps: bool = False,
+        is_turn: bool = False,
         turn_length: int | None = None,
     ) -> None:
         """`awaits` makes the run provisional. It holds the missing spans above the run, if any.
 
         An open-ended run has no root of its own, so what else comes below those spans may belong to it.
-        `turn_length` is for a turn with no agent span that closes before the span above it.
         """
         cut = len([held for held in members if WAS_CUT in held.span.attributes])
         if trace.logs:
@@ -86,8 +86,8 @@ class Recorder:
             end_ns=first.end_ns if run.complete else max(held.span.end_ns for held in members),
             complete=run.complete,
             session_mark=session_mark(self.as_stored(run.session_id)) if first.parent_id else 0,
-            is_turn=turn_length is not None,
-            turn_length=turn_length or 0,
+            is_turn=is_turn,
+            turn_length=turn_length,
         )
         if self.saver and awaits is not None:
             closing.run_id, closing.lacked_a_parent = run.id, any(awaits)

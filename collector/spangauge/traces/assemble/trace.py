@@ -165,6 +165,8 @@ class OpenTrace:
             # What timed out as one run may have been several, of which some have ended since.
             if not all(each.complete for each in closings):
                 self.closed_ids.update(*(each.span_ids() for each in self.closings if each.complete))
+                still_kept = self.sleepers.all() if self.sleepers else ()
+                self.closed_ids.difference_update(*(each.kept.awaits for each in still_kept))
 
     def latest_closings(self) -> Iterable[Closing]:
         """Enough to place a late span, at a cost that does not grow with a batch job's runs."""
