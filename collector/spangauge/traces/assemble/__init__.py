@@ -8,6 +8,8 @@ without a root, and `recorder` notes the outcome. `saving` moves open traces to 
 `recalling` bounds what a trace remembers of its closed runs. `early_logs` wait in the store for their spans.
 What may not be stored of provisional runs is `withheld` in memory.
 
+In an app with no agent span, `plain_turns` makes the runs, and `early_turns` closes those under a long span.
+
 `lineage` learns from the `make_up` of whole runs whose crash some spans are, and which sub-agents are
 `stranded`, unless their `loose_runs` show that they run alone.
 """
