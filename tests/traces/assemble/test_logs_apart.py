@@ -122,6 +122,17 @@ def test_logs_behind_a_sampler_do_not_fill_the_store(monkeypatch):
     assert bench.ignored == {"no_spans": 3}
 
 
+def test_a_run_whose_logs_were_not_allowed_to_wait_is_skipped(monkeypatch):
+    monkeypatch.setattr(early_logs, "_ANOTHER_AFTER_S", KEPT_FOR_S)
+    bench, (spans, (first, *logs)) = Bench(), logged_run()
+    bench.at(0, logs=[replace(first, trace_id=(9).to_bytes(16))])
+    bench.at(1, logs=[first])
+    bench.at(900)
+    bench.at(901, spans, logs)
+    bench.at(999)
+    assert [bool(run.limit) for run in bench.runs] == [True]
+
+
 def test_a_trace_that_never_falls_silent_does_not_gather_logs():
     bench, (log, *_) = Bench(), logged_run()[1]
     for number in range(1, 60):

@@ -1,5 +1,6 @@
 """Log records that have come long before their span: whose they are, and how many may wait in the store."""
 
+from collections import OrderedDict
 from collections.abc import Collection
 
 from spangauge.traces.assemble.held import HeldLog
@@ -10,6 +11,7 @@ from spangauge.traces.dialects import place_of, stated_session
 MOST_IN_VAIN = 10_000
 """At once, and then in each day. Behind a sampler, most of a service's records never get a span."""
 _ANOTHER_AFTER_S = KEPT_FOR_S / MOST_IN_VAIN
+_MOST_REFUSED = 20_000
 NOBODY: Owner = None, None, None
 
 
@@ -18,6 +20,8 @@ class Allowance:
 
     def __init__(self) -> None:
         self._clear_at: dict[str | None, float] = {}
+        self.refused: OrderedDict[bytes, int] = OrderedDict()
+        """The latest traces whose records were dropped, each with the time of its last."""
 
     def take(self, log: HeldLog, now: float) -> bool:
         service = place_of(log.record.resource)[0]
@@ -28,6 +32,11 @@ class Allowance:
             self._clear_at.clear()
         self._clear_at[service] = clear_at + _ANOTHER_AFTER_S
         return True
+
+    def refuse(self, trace_id: bytes, logs: list[HeldLog]) -> None:
+        self.refused[trace_id] = max(log.time_ns for log in logs)
+        if len(self.refused) > _MOST_REFUSED:
+            self.refused.popitem(last=False)
 
     def give_back(self, log: HeldLog) -> None:
         """Its wait was not in vain."""

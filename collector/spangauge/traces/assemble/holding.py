@@ -41,6 +41,10 @@ class Holding:
                 self.touched.add(trace_id)
                 if trace.saved:
                     trace.due_at = self._timers.due_at(trace_id)
+        if self._saver and (refused := self._saver.allowance.refused):
+            for trace_id in filter(refused.__contains__, trace_ids):
+                trace = self.open(trace_id)
+                trace.cut_until_ns = max(trace.cut_until_ns, refused[trace_id])
 
     def open(self, trace_id: bytes) -> OpenTrace:
         """Call `recall` first."""

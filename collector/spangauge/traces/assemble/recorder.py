@@ -156,6 +156,7 @@ class Recorder:
                 self.saver.keep_logs(trace, logs, self.result)
             else:
                 self.result.ignored_traces["no_spans"] += 1
+                self.saver.allowance.refuse(trace.id, logs)
             trace.remove((), {log.record.span_id for log in logs})
 
     def drop_late(self, trace: OpenTrace, members: list[Held]) -> None:
