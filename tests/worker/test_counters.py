@@ -1,9 +1,9 @@
-from prometheus_client import CollectorRegistry
+from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
 from spangauge.base.metrics.exposition import exposition
 from spangauge.worker.counters import RunCounters
-from spangauge_scorers import Feedback, Run, ToolCall
+from spangauge_scorers import Feedback, Run, ToolCall, Usage
 from tests.support.records import verdict
 
 
@@ -13,6 +13,22 @@ def series(counters, name, *labels):
     families = text_string_to_metric_families(exposition(registry).decode())
     samples = [sample for family in families for sample in family.samples if sample.name == name]
     return {tuple(sample.labels[label] for label in labels): sample.value for sample in samples}
+
+
+def test_the_text_says_what_the_client_library_would():
+    counters, registry = RunCounters(10), CollectorRegistry()
+    usage = Usage(input_tokens=20_000_000, output_tokens=3)
+    counters.count(
+        [(Run(agent='a "b"\n\\', duration_s=seconds, usage=usage, cost_usd=0.5), []) for seconds in (1, 9)]
+    )
+    registry.register(counters)
+    ours, theirs = (
+        list(text_string_to_metric_families(write(registry).decode()))
+        for write in (exposition, generate_latest)
+    )
+    assert ours == theirs
+    buckets = series(counters, "spangauge_run_duration_seconds_bucket", "le")
+    assert [buckets[bound,] for bound in ("0.5", "1.0", "7.5", "10.0", "+Inf")] == [0, 1, 1, 2, 2]
 
 
 def test_runs_calls_and_scores_are_counted_and_failures_start_at_zero():

@@ -3,17 +3,17 @@
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from itertools import accumulate
 
-from prometheus_client.core import HistogramMetricFamily, Metric, SummaryMetricFamily
+from prometheus_client.core import Metric
 from prometheus_client.utils import floatToGoString
 
+from spangauge.base.metrics.exposition import AgentDistribution
 from spangauge.base.metrics.labels import AgentKey
 from spangauge.detection.behaviour.measures import MEASURES, tokens_by_direction
 from spangauge_scorers import Run
 
 DURATION_BUCKETS_S = (0.1, 0.25, 0.5, 1, 2, 3, 5, 7.5, 10, 15, 20, 30, 60, 120, 300, 900, float("inf"))
-_BOUNDS: list[str] = [floatToGoString(bound) for bound in DURATION_BUCKETS_S]  # type: ignore[no-untyped-call]
+_BOUNDS: tuple[str, ...] = tuple(map(floatToGoString, DURATION_BUCKETS_S))
 
 
 class UsageCounts:
@@ -57,23 +57,15 @@ class UsageCounts:
 
 
 def usage_families(agents: Mapping[AgentKey, UsageCounts]) -> list[Metric]:
-    duration = HistogramMetricFamily(
-        "spangauge_run_duration_seconds", "How long complete runs took.", labels=AgentKey._fields
+    duration = AgentDistribution(
+        "spangauge_run_duration_seconds", "How long complete runs took.", bounds=_BOUNDS
     )
-    tokens = SummaryMetricFamily(
-        "spangauge_run_tokens",
-        "Tokens of the runs that report them.",
-        labels=(*AgentKey._fields, "direction"),
-    )
-    cost = SummaryMetricFamily(
-        "spangauge_run_cost_usd", "US dollars of the runs whose whole cost is known.", labels=AgentKey._fields
-    )
+    tokens = AgentDistribution("spangauge_run_tokens", "Tokens of the runs that report them.", ("direction",))
+    cost = AgentDistribution("spangauge_run_cost_usd", "US dollars of the runs whose whole cost is known.")
     for key, counts in agents.items():
         if counts.runs_with_cost:
-            cost.add_metric(key, counts.runs_with_cost, counts.dollars)
-        duration.add_metric(
-            key, list(zip(_BOUNDS, accumulate(counts.runs_by_duration), strict=True)), counts.seconds
-        )
+            cost.add(key, [counts.runs_with_cost], counts.dollars)
+        duration.add(key, counts.runs_by_duration, counts.seconds)
         for direction, runs in counts.runs_with_tokens.items():
-            tokens.add_metric((*key, direction), runs, counts.tokens[direction])
+            tokens.add((*key, direction), [runs], counts.tokens[direction])
     return [duration, tokens, cost]

@@ -1,8 +1,9 @@
 """Writes /metrics. The client library escapes every label of every series anew, which takes seconds."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from itertools import accumulate
 
 from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.core import Metric, Sample
@@ -40,6 +41,42 @@ class AgentFamily(Metric):
         return "".join(lines).encode()
 
 
+class AgentDistribution(Metric):
+    """A histogram or summary for each agent. With `bounds`, it is a histogram."""
+
+    def __init__(self, name: str, help_text: str, labels: Labels = (), bounds: Labels = ()) -> None:
+        self.name, self.documentation, self.unit = name, help_text, ""
+        self.type = "histogram" if bounds else "summary"
+        self._labels, self._bounds = AgentKey._fields + labels, bounds
+        self._rows: list[tuple[Labels, list[tuple[str, Labels, float]]]] = []
+
+    def add(self, labels: Labels, counts: Sequence[int], total: float) -> None:
+        """Takes the count in each bucket, or a summary's only one."""
+        up_to = zip(self._bounds, accumulate(counts), strict=False)
+        buckets: list[tuple[str, Labels, float]] = [("_bucket", (bound,), count) for bound, count in up_to]
+        self._rows.append((labels, [*buckets, ("_count", (), sum(counts)), ("_sum", (), total)]))
+
+    @property
+    def samples(self) -> list[Sample]:  # type: ignore[override]
+        names = (*self._labels, "le")
+        return [
+            Sample(self.name + suffix, dict(zip(names, labels + bound, strict=False)), float(value))
+            for labels, series in self._rows
+            for suffix, bound, value in series
+        ]
+
+    def text(self) -> bytes:
+        name = self.name
+        lines = [f"# HELP {name} {self.documentation}\n# TYPE {name} {self.type}\n"]
+        for labels, series in self._rows:
+            pairs = _pairs(self._labels, labels)[1:]
+            lines += [
+                f"{name}{suffix}{{{pairs}{_pairs(('le',), bound) if bound else ''}}} {value + 0.0}\n"
+                for suffix, bound, value in series
+            ]
+        return "".join(lines).encode()
+
+
 @lru_cache(maxsize=16384)
 def _pairs(names: Labels, values: Labels) -> str:
     escaped = (value.replace("\\", r"\\").replace("\n", r"\n").replace('"', r"\"") for value in values)
@@ -57,6 +94,8 @@ class _Collected(Collector):
 def exposition(registry: CollectorRegistry) -> bytes:
     """Everything in the registry, in Prometheus's text format."""
     return b"".join(
-        family.text() if isinstance(family, AgentFamily) else generate_latest(_Collected(family))
+        family.text()
+        if isinstance(family, AgentFamily | AgentDistribution)
+        else generate_latest(_Collected(family))
         for family in registry.collect()
     )
