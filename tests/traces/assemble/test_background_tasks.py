@@ -168,9 +168,9 @@ def test_a_root_that_was_only_slow_corrects_the_guess(root):
     assert (bench.runs, bench.parts) == (at_once(root, *steps), {})
 
 
-def named(steps):
+def named(steps, name="helper"):
     for step in steps:
-        step.attributes["gen_ai.agent.name"] = "helper"
+        step.attributes["gen_ai.agent.name"] = name
     return steps
 
 
@@ -180,6 +180,7 @@ def named(steps):
         ([REQUEST], loop()[:3]),
         ([REQUEST], loop()[:4]),
         ([REQUEST], named(loop())),
+        ([REQUEST], named(loop(), "shop")),
         ([REQUEST], [replace(each, scope="strands.telemetry.tracer") for each in loop()]),
         ([span(1, trace=3), *whole_run(trace=2)], loop()),
         ([span(1, trace=3), *whole_run(trace=2)[::-1]], loop()),
@@ -189,6 +190,7 @@ def named(steps):
         "in a tool",
         "after a tool",
         "named",
+        "named as its service",
         "framework",
         "service has agents",
         "as before, unordered",

@@ -256,7 +256,8 @@ class Closer:
         """Empty unless the steps reached their end, and the missing span above them may be no agent's."""
         run, lost = crash.rebuilt.run, self.lost_requests
         if (
-            not (self._closes_early and lost.has_no_agent(run, [held.span for held in crash.members]))
+            not self._closes_early
+            or not lost.has_no_agent(run, [held.span for held in crash.members], is_named=bool(run.agent))
             or crash.is_doubtful
             or any(held.role > Role.STEP for held in crash.members)
             or trace.is_under_a_run(crash.trees[0].top)

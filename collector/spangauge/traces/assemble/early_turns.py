@@ -64,8 +64,11 @@ class EarlyTurns:
         elif not (turn.length or has_its_own_span(turn.members)):  # nothing tells how many calls it has
             wait = self._waits.idle_timeout
         heard_at = max(self._recorder.listening_since, *(held.received_at for held in turn.members))
-        spans = [held.span for held in turn.members]
-        return heard_at + wait <= self._recorder.now and self._lost.has_no_agent(turn.rebuilt.run, spans)
+        run, spans = turn.rebuilt.run, [held.span for held in turn.members]
+        is_named = run.agent != run.service_name  # a turn that names none has its service's name
+        return heard_at + wait <= self._recorder.now and self._lost.has_no_agent(
+            run, spans, is_named=is_named
+        )
 
 
 def _stops_at_a_reply(turn: Turn) -> bool:

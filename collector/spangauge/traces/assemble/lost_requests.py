@@ -19,8 +19,9 @@ class LostRequests:
         """No earlier worker has taken anything from this inbox."""
         self.dropped_any = False
         self.services_with_agents: set[str | None] = set()
-        self._plain: dict[str | None, set[str | None]] = {}
-        """By service, the names whose turns had no agent span."""
+        self._plain: set[tuple[str | None, str | None]] = set()
+        """The services and names whose turns had no agent span."""
+        self._plain_services: set[str | None] = set()
 
     def notice(self, result: Assembled) -> None:
         self.dropped_any = self.dropped_any or any(reason == "not_ai" for _, reason in result.runless)
@@ -28,12 +29,13 @@ class LostRequests:
     def learn(self, rebuilt: Rebuilt, *, is_plain: bool) -> None:
         """Takes a run that has its root."""
         service = rebuilt.run.service_name
-        known = len(self._plain) + len(self._plain.get(service, ())) + len(self.services_with_agents)
-        if known >= REMEMBERED_AGENTS:
+        if len(self._plain) + len(self.services_with_agents) >= REMEMBERED_AGENTS:
             self._plain.clear()
+            self._plain_services.clear()
             self.services_with_agents.clear()
         if is_plain:
-            self._plain.setdefault(service, set()).add(rebuilt.run.agent)
+            self._plain.add((service, rebuilt.run.agent))
+            self._plain_services.add(service)
         else:
             self.services_with_agents.add(service)
 
@@ -43,16 +45,15 @@ class LostRequests:
 
     def may_have_turns(self, service: str | None, steps: list[Tree]) -> bool:
         """A cheap test before `has_no_agent`, which needs a run."""
-        if service in self._plain:
+        if service in self._plain_services:
             return True
         is_named = any(map(agent_of, steps))
         return not (is_named or service in self.services_with_agents or needs_an_agent([steps[0].top]))
 
     def is_known_as_plain(self, run: Run) -> bool:
-        return (run.agent or run.service_name) in self._plain.get(run.service_name, ())
+        return (run.service_name, run.agent or run.service_name) in self._plain
 
-    def has_no_agent(self, run: Run, spans: list[Span]) -> bool:
+    def has_no_agent(self, run: Run, spans: list[Span], *, is_named: bool) -> bool:
         """Whether the missing span above these may be a plain one. `run` is what they make without it."""
-        is_named = run.agent not in (None, run.service_name)
         shows_one = is_named or run.service_name in self.services_with_agents or needs_an_agent(spans)
         return self.is_known_as_plain(run) or not shows_one
