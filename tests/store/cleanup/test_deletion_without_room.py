@@ -42,9 +42,7 @@ def test_the_index_is_rewritten_when_there_is_room_again(database, monkeypatch, 
     assert (is_indexed(database), rewrites) == (False, [True])
 
 
-def test_a_deletion_that_fails_between_its_steps_can_be_repeated(database, monkeypatch):
-    turns = [record(n, at=n, session_id="mine") for n in range(2, 20)]
-    RunWriter(database).commit([*turns, job(200, 10, "mine"), job(202, 2, **FAR), record(30)])
+def fill_the_disk_after_two_writes(database, monkeypatch):
     writing, turns_left = database.writing, iter(range(2))
 
     def fails_soon():
@@ -54,6 +52,12 @@ def test_a_deletion_that_fails_between_its_steps_can_be_repeated(database, monke
 
     monkeypatch.setattr(database, "is_short_of_room", lambda: True)
     monkeypatch.setattr(database, "writing", fails_soon)
+
+
+def test_a_deletion_that_fails_between_its_steps_can_be_repeated(database, monkeypatch):
+    turns = [record(n, at=n, session_id="mine") for n in range(2, 20)]
+    RunWriter(database).commit([*turns, job(200, 10, "mine"), job(202, 2, **FAR), record(30)])
+    fill_the_disk_after_two_writes(database, monkeypatch)
     with pytest.raises(StoreUnavailable):
         Deletion(database).delete([], ["mine"], 1000)
     monkeypatch.undo()
@@ -63,15 +67,7 @@ def test_a_deletion_that_fails_between_its_steps_can_be_repeated(database, monke
 
 def test_a_repeated_deletion_finds_the_called_service_that_uses_the_same_id(database, monkeypatch):
     RunWriter(database).commit([job(200, 10, "mine"), *(job(n, 1, "mine", **FAR) for n in range(201, 209))])
-    writing, turns_left = database.writing, iter(range(2))
-
-    def fails_soon():
-        if next(turns_left, None) is None:
-            raise StoreUnavailable("database or disk is full")
-        return writing()
-
-    monkeypatch.setattr(database, "is_short_of_room", lambda: True)
-    monkeypatch.setattr(database, "writing", fails_soon)
+    fill_the_disk_after_two_writes(database, monkeypatch)
     with pytest.raises(StoreUnavailable):
         Deletion(database).delete([], ["mine"], 1000, ConversationScope("shop"))
     monkeypatch.undo()

@@ -23,13 +23,17 @@ class Rebuilder:
         if root and own[0] is not root:  # one turn of many under the same span
             own[: own[0].span_id == root.span_id] = [root]
         spans = RunSpans(run_id(trace.id, root_id), root, own, trace.logs_of(members), is_plain)
-        if trace.seals and self._saver and trace.is_restored(members):
+        if self._saver and _is_partly_redacted(trace, members):
             return self._saver.rebuild_redacted(trace, spans, self.options)
         return rebuild(spans, self.options)
 
     def comparable(self, trace: OpenTrace, members: list[Held]) -> RunSpans:
         """The spans with every text in one form, though some may have been read back redacted."""
         spans = RunSpans("", members[0].span, [held.span for held in members], trace.logs_of(members))
-        if trace.seals and self._saver and trace.is_restored(members):
+        if self._saver and _is_partly_redacted(trace, members):
             return self._saver.redacted(trace, spans)[0]
         return spans
+
+
+def _is_partly_redacted(trace: OpenTrace, members: list[Held]) -> bool:
+    return bool(trace.seals) and trace.is_restored(members)
