@@ -6,15 +6,20 @@ import pytest
 from spangauge.config.settings import MetricsSettings
 from spangauge.detection.behaviour.behaviour import Conduct
 from spangauge.monitor import Monitor
+from spangauge.monitor.gauges import MonitorGauges
 from spangauge.store.db.schema import score_feed
 from spangauge.store.incidents.feed import Feed, FeedRun, FeedScore, publish
 from spangauge.store.incidents.incidents import IncidentStore
 
 
 class Rig:
-    def __init__(self, database):
+    def __init__(self, database, max_agents=None):
         self.database, self.now, self.ids = database, 1.7e9, itertools.count()
-        self.monitor = Monitor(database, 900, MetricsSettings().max_label_values, lambda: self.now)
+        self.max_agents = max_agents or MetricsSettings().max_label_values
+        self.start()
+
+    def start(self):
+        self.monitor = Monitor(self.database, 900, self.max_agents, lambda: self.now)
 
     def run(self, passed, agent="helper", run_id=None):
         names = run_id or str(next(self.ids)), "shop", None, agent, None
@@ -92,3 +97,49 @@ def test_the_feed_gives_each_run_its_verdicts_in_either_format(database):
     read = Feed(database).read()
     assert read == runs * 2
     assert msgspec.msgpack.encode(read) == msgspec.msgpack.encode(runs * 2)  # as a waiting line saves them
+
+
+def windows(rig):
+    with rig.monitor.agents() as agents:
+        found = {each.key.agent: each.windows["check"].quality() for each in agents if each.windows}
+        return {agent: (each.samples, each.pass_ratio) for agent, each in found.items() if each}
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+def test_a_run_from_before_its_agent_had_a_place_is_taken_back_from_the_others(database, restarts):
+    rig = Rig(database, max_agents=1)
+    rig.give([rig.run(True, "first")])
+    slow = rig.give([rig.run(False) for _ in range(2)])
+    rig.give([rig.run(True) for _ in range(3)])
+    assert windows(rig) == {"__other__": (2, 0), "helper": (3, 1)}
+    if restarts:
+        rig.start()
+    rig.replace(slow, True)
+    assert windows(rig) == {"helper": (5, 1)}
+    with rig.monitor.agents() as agents:
+        assert [e.signal.observed for agent in agents for e in agent.watch.scorers.values()] == [5]
+
+
+def test_a_run_is_taken_back_from_an_agent_that_has_lost_its_place(database):
+    rig = Rig(database, max_agents=1)
+    watched = rig.give([rig.run(False)])
+    rig.give([rig.run(True, "busy") for _ in range(10)])
+    pooled = rig.give([rig.run(False)])
+    rig.replace(watched, True)
+    assert windows(rig) == {"busy": (10, 1), "__other__": (1, 0)}
+    rig.give([rig.run(True) for _ in range(30)])
+    rig.replace(pooled, True)
+    assert windows(rig) == {"helper": (32, 1)}
+
+
+@pytest.mark.parametrize(
+    ("merged", "failed", "is_exported"), [(300, 0, False), (299, 0, True), (330, 30, True)]
+)
+def test_an_agent_whose_runs_were_all_merged_cannot_fall_silent(database, merged, failed, is_exported):
+    """After an incident the gauge stays, or the rules would hold that incident's alert for hours."""
+    rig = Rig(database)
+    runs = rig.give([rig.run(True) for _ in range(300)]) + rig.give([rig.run(False) for _ in range(failed)])
+    rig.give([msgspec.structs.replace(each, is_retracted=True) for each in runs[:merged]])
+    rig.start()
+    families = {each.name: each for each in MonitorGauges(rig.monitor).collect()}
+    assert bool(families["spangauge_last_run_timestamp_seconds"].samples) == is_exported

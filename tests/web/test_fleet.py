@@ -1,3 +1,4 @@
+import itertools
 import re
 import time
 from urllib.parse import urlsplit
@@ -6,6 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from spangauge.config import Settings
+from spangauge.monitor import Monitor
 from spangauge.store.runs import RunWriter, glances
 from spangauge.web.pages.health import fleet_health
 from spangauge_scorers import ToolCall
@@ -139,3 +141,25 @@ def test_from_the_fleet_to_an_agent(database):
         assert page.locator("header").bounding_box()["height"] < 60
         go_to(page, "Versions")
         expect(page.locator(".notice").first).to_be_in_viewport()
+
+
+def test_an_agent_past_the_cap_is_not_watched(database):
+    now, numbers = time.time(), itertools.count(1)
+
+    def states(monitor, **runs):
+        for agent, count in runs.items():
+            fields = {"at": now - 9, "agent": agent, "complete": True}
+            RunWriter(database).commit([record(next(numbers), verdict(True), **fields) for _ in range(count)])
+            monitor.step()
+        monitor.save()
+        found = fleet_health(database, glances(database, 0, now), [], now)
+        return {each.glance.key.agent for each in found if each.state == "not watched"}
+
+    monitor = Monitor(database, 900, 2, lambda: now)
+    assert states(monitor, helper=1, busy=9) == set()
+    assert states(monitor, busier=30) == {"helper"}
+    assert states(monitor, late=1) == {"helper", "late"}
+    for page in ("/?q=helper", AGENT_PAGE):
+        assert "past the cap on agents" in client(database).get(page).text
+    assert states(monitor, late=90) == {"helper", "busy"}
+    assert states(Monitor(database, 900, 1, lambda: now)) == {"helper", "busy", "busier"}

@@ -1,6 +1,7 @@
 """All that the monitor keeps about one agent, and how a run or its correction changes that."""
 
 import logging
+import math
 import zlib
 from collections.abc import Iterable
 from itertools import groupby
@@ -22,6 +23,8 @@ from spangauge.store.incidents import FeedRun
 log = logging.getLogger(__name__)
 
 RETRACTIONS_KEPT = 200
+STAYS_KEPT = 50
+_NO_RUN_YET = math.inf, -math.inf
 _WHAT_WINDOWS_TAKE = attrgetter("closed_at", "is_retracted", "verdicts")
 
 
@@ -41,6 +44,21 @@ class AgentState(msgspec.Struct, tag=1, tag_field="format"):
     corrected: list[CorrectedRun] = []
     """Those of this batch."""
     has_retractions: bool = False
+    stays: list[tuple[float, float]] = []
+    """The first and last closing that it took in, for each time that it had a place."""
+    standing_runs: float = math.inf
+    """Those that were not taken back. Infinite if unknown, or if `last_run_at` must be exported anyway."""
+
+    def begin_stay(self) -> None:
+        self.stays = [*(each for each in self.stays[-STAYS_KEPT:] if each != _NO_RUN_YET), _NO_RUN_YET]
+
+    def extend_stay(self, closings: list[float]) -> None:
+        if closings:
+            first, last = self.stays.pop() if self.stays else _NO_RUN_YET
+            self.stays.append((min(first, *closings), max(last, *closings)))
+
+    def has_counted(self, run: FeedRun) -> bool:
+        return any(first <= run.closed_at <= last for first, last in self.stays)
 
     def set_back(self, seconds: float) -> None:
         """Keeps the age of everything, after the clock that dated it was set back."""
@@ -59,7 +77,11 @@ class AgentState(msgspec.Struct, tag=1, tag_field="format"):
             conversations = []
             for run in alike:
                 conversations.append(zlib.crc32((run.session_id or run.id).encode()))
-                if not (run.late or is_retracted):
+                if run.late:
+                    continue
+                if is_retracted:
+                    self.standing_runs = max(0, self.standing_runs - 1)
+                else:
                     self._note_run(run, now)
             if at <= min(self.last_run_at or 0.0, now) - window_s:
                 continue
@@ -73,6 +95,7 @@ class AgentState(msgspec.Struct, tag=1, tag_field="format"):
                         window.remove(at, conversation, each.score, each.passed, each.weight)
 
     def _note_run(self, run: FeedRun, now: float) -> None:
+        self.standing_runs += 1
         if self.last_run_at is None or run.closed_at > self.last_run_at:
             self.last_run_at = run.closed_at
         # A new label would make a new alert of an open incident.
@@ -128,6 +151,8 @@ class AgentState(msgspec.Struct, tag=1, tag_field="format"):
 
     def settle(self, now: float) -> None:
         """Call it between batches: a retraction must not be judged without its replacement."""
+        if self.watch.incidents:  # the alert rules believe that an incident ended only if that gauge is there
+            self.standing_runs = math.inf
         if self.has_retractions or self.corrected:
             runs = self.corrected + [e.remove_rest() for e in self.retracted.values() if e.is_held]
             self.corrected, self.has_retractions = [], False
@@ -148,7 +173,10 @@ def row_key(key: AgentKey) -> str:
 def restore(key: AgentKey, saved: bytes | None) -> AgentState:
     if saved is not None:
         try:
-            return msgspec.msgpack.decode(saved, type=AgentState)
+            state = msgspec.msgpack.decode(saved, type=AgentState)
+            if not state.stays:  # saved before they were kept
+                state.stays = [(-math.inf, state.last_run_at or 0.0)]
+            return state
         except msgspec.DecodeError as error:
             log.error("The saved baselines of %s are damaged and will be learned anew: %s", key.agent, error)
-    return AgentState(key, Watch(key))
+    return AgentState(key, Watch(key), standing_runs=0)

@@ -1,16 +1,17 @@
 """What the monitor has learned, read from its saved state, so that any process can show it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 import msgspec
 
-from spangauge.base.metrics.labels import AgentKey
+from spangauge.base.metrics.labels import OTHER_AGENTS, AgentKey
 from spangauge.detection.series.detector import Detector
 from spangauge.detection.versions import Versioned
 from spangauge.monitor.agent import row_key
 from spangauge.store import Database
 from spangauge.store.incidents import Feed
+from spangauge.store.runs import Glance
 
 
 class _Watch(msgspec.Struct):
@@ -34,6 +35,18 @@ def agents_with_baseline(database: Database) -> set[AgentKey]:
     """The agents that are watched now, and have a baseline for at least one scorer."""
     saved = Feed(database).saved_state()
     return {msgspec.json.decode(key, type=AgentKey) for key, body in saved.items() if any(_learned(body))}
+
+
+def unwatched_agents(database: Database, agents: Sequence[Glance]) -> set[AgentKey]:
+    """Those that have no place while runs are being pooled, or that lost it after their last run."""
+    parked_at = Feed(database).parked_times()
+    is_full = parked_at.get(row_key(OTHER_AGENTS), 0.0) is None
+    return {OTHER_AGENTS} | {
+        each.key
+        for each in agents
+        if (at := parked_at.get(row_key(each.key), 0.0)) is not None
+        and (is_full or at > (each.last_run_at or 0))
+    }
 
 
 def _learned(saved: bytes) -> Iterator[tuple[str, Detector]]:

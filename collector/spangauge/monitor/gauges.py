@@ -68,7 +68,7 @@ class MonitorGauges(Collector):
 
 
 def _quality(state: AgentState) -> Iterator[Sample]:
-    if state.last_run_at is not None:
+    if state.last_run_at is not None and state.standing_runs:
         yield "last_run_timestamp_seconds", (), state.last_run_at
     if state.team and state.key != OTHER_AGENTS:
         yield "agent_info", (state.team,), 1

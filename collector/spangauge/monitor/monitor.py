@@ -66,14 +66,11 @@ class Monitor:
         for saved_key, body in self._feed.saved_state().items():
             state = restore(msgspec.json.decode(saved_key, type=AgentKey), body)
             runs = max((window.runs for window in state.windows.values()), default=1)
-            if (
-                state.key == OTHER_AGENTS
-                or self._admitted.admit(state.key, state.last_run_at or 0.0, runs)
-                or _is_needed(state)
-            ):
-                self._agents[state.key] = state
-                if len(self._agents) >= PACK_FROM_AGENTS:
-                    state.watch.pack()
+            if state.key != OTHER_AGENTS:
+                self._admitted.admit(state.key, state.last_run_at or 0.0, runs)
+            self._agents[state.key] = state  # the next save parks one without a place, which the pages read
+            if len(self._agents) >= PACK_FROM_AGENTS:
+                state.watch.pack()
         for stored in self._incidents.find(state="open"):
             if (orphan := stored.incident).id not in self._open_ids():
                 orphan.resolved_at, orphan.resolution = clock(), "baseline_lost"
@@ -93,7 +90,7 @@ class Monitor:
         by_name: dict[tuple[str | None, ...], list[FeedRun]] = defaultdict(list)
         for run in scored:
             by_name[run.service_name, run.environment, run.agent].append(run)
-        fed = [(self._state_for(runs), runs) for runs in by_name.values()]
+        fed = [each for runs in by_name.values() for each in self._share_out(runs)]
         self._unobserved = []
         now = self._clock()
         with self._lock:
@@ -193,17 +190,32 @@ class Monitor:
                 self._agents[key].set_back(latest_at - now)
                 self._changed.add(key)
 
-    def _state_for(self, runs: list[FeedRun]) -> AgentState:
-        """Takes runs of one agent."""
-        run, uses = runs[0], len([each for each in runs if not each.late])
-        key = AgentKey.of(run.service_name, run.environment, run.agent)
+    def _share_out(self, runs: list[FeedRun]) -> list[tuple[AgentState, list[FeedRun]]]:
+        """Takes runs of one agent. What takes a score back goes where that was counted, place or no place."""
+        key = AgentKey.of(runs[0].service_name, runs[0].environment, runs[0].agent)
+        new = [each for each in runs if not each.is_backdated]
+        uses = len([each for each in new if not each.late])
         if not self._admitted.admit(key, self._clock(), uses) and key not in self._agents:
-            key = OTHER_AGENTS
+            parked = self._saved(key) if len(new) < len(runs) else None
+            if not (parked and any(each.is_backdated and parked.has_counted(each) for each in runs)):
+                return [(self._state_of(OTHER_AGENTS), runs)]
+        state = self._state_of(key)
+        state.extend_stay([each.closed_at for each in new])
+        if len(new) == len(runs) or OTHER_AGENTS not in self._agents:
+            return [(state, runs)]
+        own = [each for each in runs if state.has_counted(each)]
+        return [(state, own), (self._agents[OTHER_AGENTS], [e for e in runs if not state.has_counted(e)])]
+
+    def _state_of(self, key: AgentKey) -> AgentState:
         if (state := self._agents.get(key)) is None:
-            state = restore(key, self._feed.state_of(row_key(key)))
+            state = self._saved(key)
+            state.begin_stay()
             with self._lock:
                 self._agents[key] = state
         return state
+
+    def _saved(self, key: AgentKey) -> AgentState:
+        return restore(key, self._feed.state_of(row_key(key)))
 
     def _add_to_windows(self, state: AgentState, runs: list[FeedRun], now: float) -> None:
         is_watched = state.key != OTHER_AGENTS  # then `take_outcome` decides which outcomes count

@@ -65,7 +65,7 @@ def api_router(reader: RunReader) -> APIRouter:
     @router.get("/runs/{run_id}", responses=described("ScoredRun") | {404: {"description": "No such run"}})
     def get_run(run_id: str) -> Response:
         """One run with its scores. The id of a provisional run gives the run that replaced it."""
-        return json_response(run_as_json(or_404(reader.get(run_id) or reader.heir_of(run_id), "run")))
+        return json_response(run_as_json(or_404(reader.follow(run_id), "run")))
 
     return router
 

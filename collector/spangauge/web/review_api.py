@@ -75,7 +75,7 @@ def review_router(database: Database, privacy: Privacy, reviewer_header: str | N
     @router.get("/runs/{run_id}/review")
     def get_review(run_id: str) -> RunReview:
         """What reviewers said about a run, and the data sets that it is in."""
-        if reader.get(run_id) is None:
+        if reader.follow(run_id) is None:
             raise UnknownRunError
         return reviews.of(run_id)
 

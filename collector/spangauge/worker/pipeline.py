@@ -16,6 +16,9 @@ from spangauge_scorers import Feedback, Run
 
 log = logging.getLogger(__name__)
 
+_SCORED_TOGETHER = 64
+"""So few runs stay in the processor's caches from the first scorer until they are redacted."""
+
 
 @dataclass
 class Pipeline:
@@ -73,13 +76,14 @@ class Pipeline:
 
     def _score(self, closed: list[ClosedRun]) -> Iterator[RunRecord]:
         lead_s = self.lead_s()
-        runs = [each.run for each in closed]
-        for each, run, feedback in zip(closed, runs, self._feedback(runs), strict=True):
-            yield RunRecord(run, each.closing, each.closed_at - lead_s, feedback, each.replaces)
+        for start in range(0, len(closed), _SCORED_TOGETHER):
+            some = closed[start : start + _SCORED_TOGETHER]
+            for each, feedback in zip(some, self._feedback([each.run for each in some]), strict=True):
+                yield RunRecord(each.run, each.closing, each.closed_at - lead_s, feedback, each.replaces)
 
     def _feedback(self, runs: list[Run]) -> list[list[Feedback]]:
         try:
-            return self.plan.score_all(runs) if runs else []
+            return self.plan.score_all(runs)
         except Exception:
             return [self._feedback_alone(run) for run in runs]
 

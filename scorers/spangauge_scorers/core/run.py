@@ -34,6 +34,10 @@ class ToolCall(msgspec.Struct, kw_only=True, gc=False):
     duration_s: float | None = None
     declaration: int | None = None
     """Where `Run.tools` has several of this name: the position of the one that the model was shown."""
+    agent: str | None = None
+    """Where the run has several agents: the one that made the call."""
+    branch: list[str] | None = None
+    """Where parts of the run went on side by side: ids of a fork and of its branch, and so on inwards."""
 
 
 class Usage(msgspec.Struct, gc=False):

@@ -39,9 +39,9 @@ class Evidence:
         self.gap = run.context_gap
         """Set if the agent saw something that the telemetry lacks: what that is."""
         if run.input is None:
-            self.gap = "the input was not captured"
+            self.gap = self.gap or "the input was not captured"
         elif run.history is None:
-            self.gap = "the earlier turns were not captured"
+            self.gap = self.gap or "the earlier turns were not captured"
         # Searched from the end: the likeliest sources come last.
         self._sources: list[Any] = [run.session_id, run.tools, run.inputs or None, run.instructions]
         if run.retrieved:

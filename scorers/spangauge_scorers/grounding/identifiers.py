@@ -75,7 +75,15 @@ _LONGEST_IDENTIFIER = 512
 _ENCODED = rf"(?<![\w+/-])[\w+/-]{{{_LONGEST_IDENTIFIER + 1},}}+"
 """The patterns for a word would take quadratic time on it."""
 _FILE_SUMMARY = r"\[[\w./+ -]+, [\d,]+ bytes, sha256 [0-9a-f]{16}\]"
-_DATA = re.compile(f"{_ENCODED}|{_FILE_SUMMARY}", re.A)
+_SHORTEST_LINE = 60
+_LINE = rf"[A-Za-z0-9+/]{{{_SHORTEST_LINE},76}}+(?![\w+/-])"
+_LAST_LINE = r"\s++(?![a-z]++\b(?![+/=]))(?=(?:[\w+/=]{4}){1,19}+(?![\w+/=-]))[A-Za-z0-9+/]++=*+(?![\w+/])"
+_WRAPPED = rf"(?<![\w+/-])(?![0-9a-fA-F]{{{_SHORTEST_LINE}}}){_LINE}(?:(?:\s++{_LINE})++|(?={_LAST_LINE}))"
+"""Base64 as mail and PEM write it. A list of digests is none."""
+_DATA = re.compile(f"{_ENCODED}|(?:{_WRAPPED}|{_FILE_SUMMARY})(?:{_LAST_LINE})?", re.A)
+"""A summary may be followed by its file's last line."""
+_AS_DATA = bytes(ord("x" if re.match(rb"[\w+/-]", bytes([byte])) else " ") for byte in range(256))
+_A_LINE = b"x" * _SHORTEST_LINE
 _THREE_DIGITS = re.compile(r"\D*+\d\D*+\d\D*+\d", re.A)
 _MIXED_CODE = re.compile(
     r"(?=.{6})[A-Z0-9]*(?:[A-Z]\d+[A-Z]|\d[A-Z]+\d)[A-Z0-9]*|(?=.{5})[A-Z-]*\d\d?[A-Z]{3,}"
@@ -122,10 +130,12 @@ def mentions_in(text: str) -> list[Mention]:
     if MARK in text or "://" in text or "www." in text or "@" in text:
         found, rest = _addresses(text)
         mentions = [mention for at, mention in (*_placeholders(text), *found) if not _is_example(text, at)]
-    if " sha256 " in rest or (len(rest) > _LONGEST_IDENTIFIER and _has_a_long_word(rest)):
+    encoded = rest.encode("ascii", "replace")
+    if " sha256 " in rest or (len(rest) > _SHORTEST_LINE and encoded.translate(_AS_DATA).count(_A_LINE)):
         rest = _DATA.sub(_blank, rest)
+        encoded = rest.encode("ascii", "replace")
     # Splitting takes a fraction of the time that a pattern needs to pass over ordinary words.
-    words = rest.encode("ascii", "replace").translate(_ONLY_WORDS).decode().split()
+    words = encoded.translate(_ONLY_WORDS).decode().split()
     end = 0
     for word in filterfalse(str.isalpha, words):
         if len(word) < 4:
@@ -136,12 +146,6 @@ def mentions_in(text: str) -> list[Mention]:
         if identifier and not (start and _is_example(text, start)):
             mentions.append(Mention(identifier))
     return mentions
-
-
-def _has_a_long_word(text: str) -> bool:
-    """Such a word fills one of these stretches, which is far quicker to see than where it is."""
-    half = _LONGEST_IDENTIFIER // 2
-    return any(" " not in text[at : at + half] for at in range(0, len(text) - half + 1, half))
 
 
 def _is_example(text: str, at: int) -> bool:

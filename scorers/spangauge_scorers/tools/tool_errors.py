@@ -48,14 +48,14 @@ class ToolErrors(DeclaredScorer):
         failed: list[ToolCall] = []
         unknown: list[ToolCall] = []
         # Going backwards, each call needs only the batches in which its tool later worked, or may have.
-        worked: defaultdict[str, set[object]] = defaultdict(set)
-        may_have: defaultdict[str, set[object]] = defaultdict(set)
+        worked: defaultdict[str, dict[object, ToolCall]] = defaultdict(dict)
+        may_have: defaultdict[str, dict[object, ToolCall]] = defaultdict(dict)
         for call, batch in reversed(calls):
-            if call.failed is not False and worked[call.name] <= {batch}:
-                certain = call.failed and may_have[call.name] <= {batch}
+            if call.failed is not False and not is_retried(call, batch, worked[call.name]):
+                certain = call.failed and not is_retried(call, batch, may_have[call.name])
                 (failed if certain else unknown).append(call)
             if not call.failed:
-                (may_have if call.failed is None else worked)[call.name].add(batch)
+                (may_have if call.failed is None else worked)[call.name][batch] = call
         failed.reverse()
         unknown.reverse()
 
@@ -112,6 +112,19 @@ def with_batches(calls: Sequence[ToolCall]) -> Iterator[tuple[ToolCall, object]]
         yield call, (object() if call.step is None else (id(calls), call.step))
         if call.children:
             yield from with_batches(call.children)
+
+
+def is_retried(call: ToolCall, batch: object, later: dict[object, ToolCall]) -> bool:
+    """Whether one of the later calls, given by their batches, was not made in parallel with this one."""
+    return any(key != batch and not side_by_side(call, other) for key, other in reversed(later.items()))
+
+
+def side_by_side(call: ToolCall, other: ToolCall) -> bool:
+    """Whether they are in different branches of one fork."""
+    for at, (mine, theirs) in enumerate(zip(call.branch or (), other.branch or (), strict=False)):
+        if mine != theirs:
+            return at % 2 == 1
+    return False
 
 
 def _failure(call: ToolCall) -> str:

@@ -8,6 +8,7 @@ from spangauge_scorers.core.conversation import Conversation
 from spangauge_scorers.core.feedback import Feedback, Skip
 from spangauge_scorers.core.run import Run, ToolCall
 from spangauge_scorers.core.showing import as_json, clip
+from spangauge_scorers.tools.tool_errors import side_by_side
 
 LONGEST_CYCLE = 5
 
@@ -42,7 +43,7 @@ class ToolLoop(DeclaredScorer):
         # A loop is a common reason for a run never to end, so what is visible of such a run still counts.
         if len(calls) >= self.repeats and not run.partial:
             for of_one_agent in run.tool_calls, *[call.children for call in calls if call.children]:
-                for cycle, times in self._loops(of_one_agent):
+                for cycle, times in self._loops(_branch_by_branch(of_one_agent)):
                     return self._failure(cycle, times)
         if skip := self.without_all_spans(run):
             return skip
@@ -83,6 +84,18 @@ class ToolLoop(DeclaredScorer):
         return self.scored(0.0, rationale, "loop: " + ", ".join(sorted({call.name for call in cycle})))
 
 
+def _branch_by_branch(calls: list[ToolCall]) -> list[ToolCall]:
+    """The calls of other branches would otherwise break up a branch's loop."""
+    if not [call for call in calls if call.branch]:
+        return calls
+    first: dict[tuple[int, str], int] = {}
+    places = [
+        [*(first.setdefault(part, at) for part in enumerate(call.branch or ())), at]
+        for at, call in enumerate(calls)
+    ]
+    return [calls[place[-1]] for place in sorted(places)]
+
+
 def _has_outcome(call: ToolCall) -> bool:
     return call.result_captured or call.result is not None or call.error is not None
 
@@ -92,7 +105,10 @@ def _outcome(call: ToolCall) -> tuple[Any, str | None]:
 
 
 def _same_request(call: ToolCall, earlier: ToolCall) -> bool:
-    return call.name == earlier.name and call.args is not None and call.args == earlier.args
+    if call.agent and earlier.agent and call.agent != earlier.agent:
+        return False
+    is_same = call.name == earlier.name and call.args is not None and call.args == earlier.args
+    return is_same and not side_by_side(call, earlier)
 
 
 def _repeats(call: ToolCall, earlier: ToolCall) -> bool:

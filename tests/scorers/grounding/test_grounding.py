@@ -141,6 +141,20 @@ def test_a_file_needs_no_source_at_any_size(encode, size):
     assert "ORD-48213" in answer(f"{file}\nORD-48213 shipped.").rationale
 
 
+@pytest.mark.parametrize(("width", "newline"), [(64, "\n"), (76, "\r\n"), (76, "\\n"), (64, "\n    ")])
+def test_a_wrapped_file_needs_no_source_at_any_size(width, newline):
+    for size in (*range(60, 180), 3000, *range(9000, 9057)):
+        data = base64.b64encode(b"\x89PNG\r\n\x1a\n" + random.Random(size).randbytes(size)).decode()
+        file = without_media(newline.join(data[at : at + width] for at in range(0, len(data), width)))
+        assert arguments(call({"file": file})).outcome == "pass"
+        assert answer(f"{file}\nORD-48213 shipped.").rationale.endswith(': "ORD-48213".')
+
+
+@pytest.mark.parametrize("text", ["0f9a" * 16 + "\n" + "1b7c" * 16, "Use " + "aB3d" * 16 + " here"])
+def test_digests_and_a_long_token_are_no_file(text):
+    assert answer(text).outcome == "fail"
+
+
 def test_a_later_result_is_no_source():
     feedback = arguments(call({"id": "AB12345"}), call({}, result="AB12345"))
     assert feedback.rationale == 'Not in the conversation or an earlier tool result: "AB12345" in find.id.'

@@ -71,3 +71,10 @@ def test_an_expected_error_hides_no_other():
 def test_an_expected_error_needs_words():
     with pytest.raises(ValueError, match="expected must hold words"):
         ToolErrors(expected="*")
+
+
+@pytest.mark.parametrize(("later", "outcome"), [("fb", "fail"), ("fa", "pass"), ("gc", "pass"), ("", "pass")])
+def test_a_call_in_a_parallel_branch_is_no_retry(later, outcome):
+    failed = ToolCall(name="find", failed=True, step=0, branch=["f", "a"])
+    worked = ToolCall(name="find", failed=False, step=1, branch=list(later))
+    assert ToolErrors()(run=Run(tool_calls=[failed, worked])).outcome == outcome

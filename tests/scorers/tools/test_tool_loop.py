@@ -59,3 +59,24 @@ def test_settings():
     assert ToolLoop(repeats=2)(run=Run(tool_calls=calls("a1 a1"))).outcome == "fail"
     with pytest.raises(ValueError, match="at least 2"):
         ToolLoop(repeats=1)
+
+
+@pytest.mark.parametrize(("agents", "outcome"), [("abc", "pass"), ("aaa", "fail"), ("ababab", "fail")])
+def test_the_same_call_by_another_agent_is_no_repeat(agents, outcome):
+    made = [ToolCall(name="find", args={}, result="none", agent=each) for each in agents]
+    assert ToolLoop()(run=Run(tool_calls=made)).outcome == outcome
+
+
+@pytest.mark.parametrize(
+    ("branches", "outcome"),
+    [
+        ("fa fb fc", "pass"),
+        ("fa fb fb fa", "pass"),
+        ("faga fagb fagc", "pass"),
+        ("fa fb fb fa fc fa", "fail"),
+        ("fa fb gc gd he hi", "fail"),
+    ],
+)
+def test_the_same_call_in_a_parallel_branch_is_no_repeat(branches, outcome):
+    made = [ToolCall(name="find", args={}, result="none", branch=list(each)) for each in branches.split()]
+    assert ToolLoop()(run=Run(tool_calls=made)).outcome == outcome

@@ -167,6 +167,33 @@ def test_a_rationale_keeps_no_part_of_a_redacted_value():
     assert not any(part in as_text(kept) for part in ("4242", "X123"))
 
 
+@pytest.mark.parametrize(
+    ("said", "written"),
+    [
+        ("The password for your account: Office365", "office365"),
+        ("We reset the password for your account and ticket: INC0012345", "INC-0012345"),
+        ("Send the password to this address: ines2024@example.org", "ines2024"),
+        ("I forgot my password, my order is #a1b2c3d4", "A1B2C3D4"),
+    ],
+)
+def test_redaction_fails_no_run_that_is_scored_again(said, written):
+    def outcomes(run):
+        stored, _ = Privacy(PrivacySettings(), b"key").keep(run, [], lambda _: [])
+        assert stored.input != said
+        return [each.feedback_for(stored).outcome for each in (AnswerGrounding(), ArgumentGrounding())]
+
+    assert outcomes(asked(said, f"See {written}.", id=written)) == ["skipped", "skipped"]
+    assert outcomes(asked(said, "See ORD-48213.", id="ORD-48213")) == ["fail", "fail"]
+    assert outcomes(asked(said)) == ["pass", "pass"]
+
+
+def test_nor_with_a_check_that_has_settings():
+    assess = ArgumentGrounding(ignore_args=["new_id"]).feedbacks_for
+    run = asked("The password for your account: Office365", id="office365", new_id="AB12345")
+    stored, kept = Privacy(PrivacySettings(), b"key").keep(run, assess(run), assess)
+    assert [each.outcome for each in (*kept, *assess(stored))] == ["pass", "skipped"]
+
+
 def test_a_run_that_cannot_be_redacted_loses_its_content():
     nested = TOKEN
     for _ in range(5000):

@@ -20,7 +20,16 @@ from tests.support.planted import CARD, TOKEN
 SCORERS = [entry.build() for entry in default_scorers()]
 NOT_REDACTED = {
     *(f"Run.{name}" for name in ("id", "trace_id", "span_id", "service_name", "environment", "team")),
-    *("Run.version", "Run.agent", "Run.model", "ToolCall.name", "Message.tool", "ToolDeclaration.name"),
+    *(
+        "Run.version",
+        "Run.agent",
+        "Run.model",
+        "ToolCall.name",
+        "ToolCall.agent",
+        "ToolCall.branch",
+        "Message.tool",
+        "ToolDeclaration.name",
+    ),
 }
 
 

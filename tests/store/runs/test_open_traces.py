@@ -234,7 +234,7 @@ def test_a_full_store_gives_up_its_oldest_runs_and_still_corrects_a_slow_one(dat
     reader.at(0, whole_run()[:2])
     assert reader.at(300) == ["incomplete"]
     assert (
-        Retention(database, 2**30, database.used_bytes() - 50_000).sweep(NOW + 400, NOW + 400)["size"] == 200
+        Retention(database, 2**30, database.used_bytes() - 50_000).sweep(NOW + 400, NOW + 400)["size"] == 126
     )
     assert reader.at(500, whole_run()[2:]) == ["ok"]
     assert len(RunReader(database).get(f"{1:032x}-{1:016x}").run.tool_calls) == 1
@@ -260,7 +260,7 @@ def test_a_provisional_runs_spans_go_with_it(database):
     reader.at(300)
     fill(database, 250, at=400)
     assert (
-        Retention(database, 2**30, database.used_bytes() - 50_000).sweep(NOW + 500, NOW + 500)["size"] == 200
+        Retention(database, 2**30, database.used_bytes() - 50_000).sweep(NOW + 500, NOW + 500)["size"] == 126
     )
     assert reader.parts() == []
 

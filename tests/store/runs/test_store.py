@@ -92,6 +92,19 @@ def test_retention_by_size_drops_the_oldest_and_shrinks_the_file(database, tmp_p
     assert sum(file.stat().st_size for file in tmp_path.iterdir()) < limit * 1.05
 
 
+@pytest.mark.parametrize("agents", [0, 30, 300])
+def test_a_tiny_store_keeps_its_latest_runs_whatever_the_monitor_saves(database, caplog, agents):
+    noise, limit = random.Random(1), 2**20
+    Feed(database).save({f"agent {n}": noise.randbytes(30_000) for n in range(agents)})
+    RunWriter(database).commit([record(n, output=noise.randbytes(8000).hex()) for n in range(1, 151)])
+    retention = Retention(database, max_age_s=1e9, max_bytes=limit)
+    for now in (1, 2):
+        retention.sweep(now, replay_from=now)
+    assert stored_numbers(database)[:10] == list(range(150, 140, -1))
+    assert database.used_bytes() <= limit + agents * 30_000 * 1.1
+    assert caplog.text.count("Raise retention.max_size") == bool(agents)
+
+
 @sqlite_only
 def test_a_store_from_a_newer_release_is_refused_untouched(database, tmp_path):
     database.close()

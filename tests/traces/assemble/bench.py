@@ -16,7 +16,7 @@ REDACTOR = Privacy(Settings().privacy, b"key").redactor
 class Bench:
     def __init__(self, only=None, redactor=REDACTOR, **options):
         self.stored, self.parts, self.learned, self.nested = {}, {}, {}, {}
-        self.ignored = Counter()
+        self.ignored, self.merged = Counter(), {}
         self.position = self.written = self.recalled = self.read = 0
         self.packer = Packer(redactor, only)
         self.assembler = Assembler(Waits(), DialectOptions(), Saver(self, self.packer), **options)
@@ -54,8 +54,11 @@ class Bench:
         for each in assembled.runs:
             stored = self.stored.get(each.run.id)
             assert not stored or stored.closing.revision < each.closing.revision, "a run came twice"
+            is_stale = each.closing.run_id and each.closing.revision <= self.merged.get(each.run.id, -1)
+            assert not is_stale, "the store would take it for a run that was merged"
             for run_id in each.replaces:
                 self.stored.pop(run_id, None)
+                self.merged[run_id] = each.closing.revision - 1
             self.stored[each.run.id] = each
         for part_id in assembled.obsolete:
             self.parts.pop(part_id, None)

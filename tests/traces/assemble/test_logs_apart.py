@@ -7,7 +7,6 @@ import pytest
 from msgspec.structs import replace
 
 from spangauge.traces.assemble import early_logs, runs_in
-from spangauge.traces.assemble.shelf import KEPT_FOR_S
 from spangauge.traces.otlp.records import LogRecord
 from tests.scoring.privacy.secret_forms import PASSWORD
 from tests.support.spans import agent, model, tool, whole_run
@@ -113,7 +112,7 @@ def test_an_application_s_own_logs_are_not_held():
 
 
 def test_logs_behind_a_sampler_do_not_fill_the_store(monkeypatch):
-    monkeypatch.setattr(early_logs, "_ANOTHER_AFTER_S", KEPT_FOR_S / 5)
+    monkeypatch.setattr(early_logs, "MOST_IN_VAIN", 5)
     bench, (log, *_) = Bench(), logged_run()[1]
     for trace, service in enumerate(["sampled"] * 8 + ["slow"], 1):
         bench.at(trace, logs=[replace(log, trace_id=trace.to_bytes(16), resource={"service.name": service})])
@@ -123,7 +122,7 @@ def test_logs_behind_a_sampler_do_not_fill_the_store(monkeypatch):
 
 
 def test_a_run_whose_logs_were_not_allowed_to_wait_is_skipped(monkeypatch):
-    monkeypatch.setattr(early_logs, "_ANOTHER_AFTER_S", KEPT_FOR_S)
+    monkeypatch.setattr(early_logs, "MOST_IN_VAIN", 1)
     bench, (spans, (first, *logs)) = Bench(), logged_run()
     bench.at(0, logs=[replace(first, trace_id=(9).to_bytes(16))])
     bench.at(1, logs=[first])

@@ -57,6 +57,16 @@ def test_folding_loses_no_character(write, wrap):
     assert folded.attributes["value"] == folded.attributes.get("value") == written
 
 
+@pytest.mark.parametrize("film_bytes", [30_000, 7_000_000])
+def test_a_history_keeps_all_but_its_media_at_any_size(film_bytes):
+    film = base64.b64encode(random.Random(0).randbytes(film_bytes)).decode()
+    written = json.dumps([{"text": "Look 😀"}, {"film": film}, {"text": "And?"}], ensure_ascii=False)
+    Pieces().fold(folded := span(1, attributes={"value": written}))
+    first, reduced, last = json.loads(folded.attributes["value"])
+    assert (first, last) == ({"text": "Look 😀"}, {"text": "And?"})
+    assert reduced["film"].startswith("[binary data, ")
+
+
 def test_screenshots_are_reduced_and_a_leak_in_the_answer_is_seen(bench):
     shots = [
         base64.b64encode(b"\x89PNG\r\n\x1a\n" + random.Random(n).randbytes(30_000)).decode()
@@ -106,6 +116,7 @@ NEXT_LINES = [
     "ORD-48213 shipped",
     "myApiKey: Xk29vmQ83zzPq",
     "Done",
+    "aB3dE5gH7jK9",
     "0f9a" * 15,
 ]
 
@@ -121,7 +132,20 @@ def test_wrapped_media_of_any_size_leaves_the_lines_around_it(line, spell, width
         before, summary, *rest, after = (json.loads(reduced) if spell is json.dumps else reduced).split("\n")
         assert (before, summary[:11], after) == (line, "[image/png,", line)
         assert rest in ([], lines[-1:])
-        assert len("".join(rest)) <= 16
+        assert "=" not in "".join(rest)
+
+
+@pytest.mark.parametrize("line", ["aB3dE5gH7jK9", "T3JkZXI6MTIzNA=="])
+@pytest.mark.parametrize(
+    ("head", "end"),
+    [(b"\x89PNG\r\n\x1a\n", b"IEND\xaeB`\x82"), (b"\xff\xd8\xff\xe0", b"\xff\xd9"), (b"%PDF", b"%%EOF\n")],
+    ids=["PNG", "JPEG", "PDF"],
+)
+def test_wrapped_media_ends_where_its_file_does(head, end, line):
+    for size in range(9000, 9057):
+        file = head + random.Random(size).randbytes(size) + end
+        summary = without_media(base64.b64encode(file).decode())
+        assert without_media(base64.encodebytes(file).decode() + line) == f"{summary}\n{line}"
 
 
 def test_a_list_of_long_ids_is_no_media():

@@ -125,6 +125,17 @@ def test_a_whole_run_is_a_crashs_inner_agent_only_inside_a_call_that_never_ended
     assert [run.status for run in bench.runs] == ["incomplete"] + ["ok"] * (not is_inner)
 
 
+def test_a_crash_is_noticed_where_only_the_inner_span_of_a_model_call_names_its_conversation():
+    whole, inner = whole_run(10, JOB), model(22, 21, calls="lookup", start=2, end=3)
+    for each in whole:
+        each.attributes["gen_ai.conversation.id"] = "alice"
+    inner.attributes |= {"gen_ai.conversation.id": "bob", "gen_ai.agent.name": "helper"}
+    bench = Bench()
+    bench.at(25, [*whole, inner, model(21, 20, calls="lookup", start=1.9, end=4)])
+    bench.at(1000)
+    assert [(run.session_id, run.status) for run in bench.runs] == [("alice", "ok"), ("bob", "incomplete")]
+
+
 def test_a_timeout_keeps_the_plain_spans_that_later_steps_may_hang_from():
     asks, call, answers, _ = whole_run(10, 9)
     item, phase = span(9, end=0.1), span(20, 10, start=2, end=2.1, attributes={"user.id": "imelda"})

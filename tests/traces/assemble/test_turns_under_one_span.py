@@ -7,9 +7,9 @@ import pytest
 from msgspec.structs import replace
 
 from spangauge.traces.assemble import plain_turns, runs_in
-from tests.support.spans import EPOCH_NS, agent, span, tool, whole_run
+from tests.support.spans import EPOCH_NS, agent, model, span, tool, whole_run
 from tests.traces.assemble.bench import Bench
-from tests.traces.assemble.plain_work import SHAPES, Turn
+from tests.traces.assemble.plain_work import RETRIEVAL, SHAPES, Turn
 from tests.traces.assemble.test_plain_apps import chat
 
 
@@ -158,6 +158,12 @@ def test_a_turn_that_asked_no_model_gives_its_documents_to_no_other():
     assert gist(at_once(job_around(turns), *in_order(turns))) == one_by_one(turns)
 
 
+def test_a_call_above_another_turn_s_does_not_cost_the_trace():
+    calls = [chat(at, 1, f"Q{at}", system="Answer.") for at in (2, 3, 4)]
+    nested = [span(8, 4, start=8, end=9.5, attributes=RETRIEVAL), chat(9, 8, "Q9", system="Answer.")]
+    assert len(at_once(span(1, end=20), *calls, *nested)) == 3
+
+
 def test_a_span_named_turn_is_never_split():
     again = chat(3, 1, "No JSON. Again.", "{}", system="Answer.", before=[("user", "Hi"), ("assistant", "?")])
     runs = at_once(span(1, end=9, name="turn"), chat(2, 1, "Hi", "?", system="Answer."), again)
@@ -182,6 +188,22 @@ def test_a_job_that_raises_fails_only_the_turn_that_it_cut_short(spans_of_the_la
     assert [run.error for run in at_once(job, *in_order(turns))] == [None, None, error]
 
 
+@pytest.mark.parametrize(("at", "apart_s", "wrapped"), list(product((0, 2), (20, 400), (True, False))))
+def test_a_turn_that_ends_at_its_first_tool_is_a_run_without_an_answer(at, apart_s, wrapped):
+    bench, turns = Bench(), work("tools", apart_s, wrapped=wrapped)
+    turns[at] = Turn(at, 1 + at * apart_s, wrapped=wrapped).use_tool().end()
+    send(bench, [*in_order(turns), job := span(1, end=5000)])
+    bench.at(9000)
+    assert [(run.status, run.output is None) for run in bench.runs] == [("ok", n == at) for n in range(6)]
+    assert gist(bench.runs) == gist(at_once(job, *in_order(turns)))
+
+
+@pytest.mark.parametrize(("traced", "answers"), [(True, 0), (False, 1)])
+def test_a_tool_call_that_may_be_the_answer_is_no_failed_turn(traced, answers):
+    turns = [Turn(at, 20 * at).use_tool(traced=traced).end() for at in range(1, 6)] + work("chat", 1, answers)
+    assert len(at_once(job_around(turns), *in_order(turns))) == answers
+
+
 def test_two_runs_under_one_missing_span_have_ids_of_their_own():
     done = Turn(0, 1, wrapped=True, session="s0").use_tool().answer("For s0.").end()
     dead = Turn(1, 20, session="s1").use_tool().use_tool().end()
@@ -190,6 +212,30 @@ def test_two_runs_under_one_missing_span_have_ids_of_their_own():
     send(bench := Bench(), [*done, *dead])
     bench.at(9000)
     assert [(run.session_id, run.status) for run in bench.runs] == [("s0", "ok"), ("s1", "incomplete")]
+
+
+def test_a_crash_does_not_take_the_id_of_the_run_above_it():
+    runs = at_once(model(2, 1), model(3, 1, calls="lookup", service="bank"), span(1, end=9))
+    assert len({run.id for run in runs}) == 2
+
+
+def test_a_crash_does_not_take_the_id_of_one_that_is_long_forgotten():
+    first, last = (Turn(at, 900 * at, session=f"s{at}").use_tool().use_tool().end() for at in (0, 9))
+    send(bench := Bench(), first)
+    bench.at(1000, [each for at in range(600) for each in whole_run(9000 + 4 * at, 7, at=1000 + 11 * at)])
+    bench.at(8000)
+    send(bench.restarted(8000), last)
+    bench.at(20_000)
+    assert [run.session_id for run in bench.runs if not run.complete] == ["s0", "s9"]
+
+
+def test_a_crash_does_not_take_the_id_of_one_that_was_corrected():
+    bench, turns = Bench(), [Turn(at, 900 * at, session=f"s{at}").use_tool(1).use_tool(400) for at in (0, 1)]
+    send(bench, in_order([turns[0].answer().end(), Turn(2, 500, session="s2").answer().end()]))
+    bench.at(890)
+    send(bench.restarted(890), turns[1].end())
+    bench.at(9000)
+    assert [run.status for run in bench.runs] == ["ok", "ok", "incomplete"]
 
 
 def test_a_missing_span_is_still_awaited_when_one_of_its_runs_is_corrected():

@@ -6,6 +6,8 @@ from rich.console import Console
 from spangauge.cli.run_tree import run_tree
 from spangauge.traces.assemble import runs_in
 from spangauge.traces.otlp.records import Event
+from tests.support.spans import agent as invocation
+from tests.support.spans import model, tool
 from tests.traces.dialects.recorded import rebuilt, span, telemetry
 
 ASKED, ANSWER = "When do you open?", "We open at nine, and close at five."
@@ -132,3 +134,23 @@ def test_the_last_mcp_attempt_decides_a_call(operation, outcomes):
     tool = span(2, 1, "execute_tool", {"gen_ai.tool.name": "shop_hours"}, end=9)
     [call] = rebuilt([agent(), tool, *attempts]).run.all_tool_calls()
     assert call.failed is outcomes[-1]
+
+
+@pytest.mark.parametrize(
+    ("other_s", "error"),
+    [((1, 2), "CancelledError"), ((1, 9.99), None), ((10.001, 12), None), ((0.5, 15), None)],
+    ids=["a branch answered long before", "it ended the run", "a fallback", "a branch went on"],
+)
+def test_a_cancelled_tool_fails_a_run_that_was_waiting_for_it(other_s, error):
+    cut = tool(3, 1, start=1, end=10, scope="gcp.vertex.agent")
+    del cut.attributes["gen_ai.tool.call.result"]
+    cut.attributes |= {"gen_ai.tool.call.id": "<not specified>", "gen_ai.tool.type": "FunctionTool"}
+    other = model(2, 1, start=other_s[0], end=other_s[1], scope=cut.scope)
+    assert rebuilt([invocation(1, end=max(10, other_s[1])), other, cut]).run.error == error
+
+
+def test_a_response_that_lost_its_first_attributes_to_a_limit_was_not_cancelled():
+    spans, _ = telemetry("timeouts/agents-responses-second-model-hangs")
+    spans[-1].attributes |= {"input.value": "[]", "llm.input_messages.70.message.role": "user"}
+    assert spans[-1].name == "response"
+    assert [run.error for run in runs_in(spans)] == [None]

@@ -147,3 +147,10 @@ def test_an_inner_agents_model_calls_do_not_shift_the_steps():
     later = chat(5, [*ASKED, said("system", "Order: ORD-48213")], ANSWER)
     run = run_of(chat(2, ASKED, {"type": "tool_call", "name": "ask"}), tool, inner, later)
     assert (run.context, run.context_steps) == (["Order: ORD-48213"], [1])
+
+
+def test_a_prompt_that_the_attribute_limit_cut_names_the_setting():
+    kept = {f"llm.input_messages.{number}.message.role": "user" for number in range(9, 135)}
+    kept |= {"llm.output_messages.0.message.content": "See ORD-48213.", "openinference.span.kind": "LLM"}
+    run = rebuilt([span(1, None, "invoke_agent", end=9), span(2, 1, None, kept)]).run
+    assert "OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT" in AnswerGrounding()(run=run).rationale

@@ -1,13 +1,13 @@
-"""Turns that real ADK ends on a tool call, which the recorded traces do not show."""
+"""Turns of real ADK that end on a tool call or are cancelled, which the recorded traces do not show."""
 
 import asyncio
 
 import pytest
-from google.adk.agents import LlmAgent
+from google.adk.agents import LlmAgent, SequentialAgent
 from google.adk.models import BaseLlm, LlmResponse
 from google.adk.runners import InMemoryRunner
 from google.adk.telemetry import tracing
-from google.adk.tools import FunctionTool, ToolContext
+from google.adk.tools import FunctionTool, LongRunningFunctionTool, ToolContext
 from google.genai import types
 from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 from opentelemetry.sdk.trace import TracerProvider
@@ -16,6 +16,7 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 from pydantic import BaseModel
 
 from spangauge.traces.otlp.decode import decode_spans
+from spangauge_scorers import Completion, ToolLoop
 from tests.support.adk_release import needs_adk
 from tests.traces.dialects.recorded import named, rebuilt
 
@@ -41,7 +42,7 @@ def show(flight: str, tool_context: ToolContext) -> str:
 
 
 @pytest.fixture(params=["1", "2"], ids=["schema 1", "schema 2"])
-def spans_of(request, monkeypatch):
+def exported(request, monkeypatch):
     monkeypatch.setenv("ADK_TELEMETRY_SCHEMA_VERSION_OPT_IN", request.param)
     monkeypatch.setenv("OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT", "SPAN_ONLY")
     exporter, provider = InMemorySpanExporter(), TracerProvider()
@@ -50,14 +51,18 @@ def spans_of(request, monkeypatch):
     tracer = provider.get_tracer("gcp.vertex.agent")
     for method in ("start_span", "start_as_current_span"):
         monkeypatch.setattr(tracing.tracer, method, getattr(tracer, method))
+    return lambda: decode_spans(encode_spans(exporter.get_finished_spans()).SerializeToString())
 
+
+@pytest.fixture
+def spans_of(exported):
     def run(tool_name, **settings):
         model = OneCallModel(
             model="scripted", call=types.FunctionCall(name=tool_name, args={"flight": "KE703"})
         )
         runner = InMemoryRunner(LlmAgent(name="travel_agent", model=model, **settings))
         asyncio.run(runner.run_debug("Book KE703.", quiet=True))
-        return decode_spans(encode_spans(exporter.get_finished_spans()).SerializeToString())
+        return exported()
 
     return run
 
@@ -89,3 +94,62 @@ def test_a_dynamic_instruction_is_not_the_users_words(spans_of):
     run = rebuilt(spans_of("show", tools=[show], static_instruction="Be kind.", instruction="Be brief.")).run
     assert (run.input, run.history) == ("Book KE703.", [])
     assert "Be kind." in run.instructions and "Be brief." in run.instructions
+
+
+class HangingModel(BaseLlm):
+    async def generate_content_async(self, llm_request, stream=False):
+        await time_out()
+        yield
+
+
+async def time_out():
+    """Cancels the whole turn, as `asyncio.wait_for` around it would."""
+    next(task for task in asyncio.all_tasks() if task.get_name() == "turn").cancel()
+    await asyncio.Event().wait()
+
+
+@pytest.mark.parametrize("content", ["SPAN_ONLY", "NO_CONTENT"])
+@pytest.mark.parametrize(
+    ("model", "waited_for"),
+    [
+        (OneCallModel(model="scripted", call=types.FunctionCall(name="time_out", args={})), "time_out"),
+        (HangingModel(model="hanging"), "hanging"),
+    ],
+    ids=["in a tool", "in a model call"],
+)
+def test_a_turn_that_times_out_has_failed(exported, monkeypatch, content, model, waited_for):
+    monkeypatch.setenv("OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT", content)
+    runner = InMemoryRunner(LlmAgent(name="travel_agent", model=model, tools=[time_out]))
+
+    async def turn():
+        await asyncio.wait([asyncio.create_task(runner.run_debug("Book KE703.", quiet=True), name="turn")])
+
+    asyncio.run(turn())
+    spans = exported()
+    cancelled_ns = max(span.start_ns for span in spans)
+    for span in spans:  # as if it had hung for a second
+        span.end_ns += 10**9 * (span.end_ns >= cancelled_ns)
+    run = rebuilt(spans).run
+    assert (run.status, run.error, run.partial) == ("error", "CancelledError", False)
+    assert Completion()(run=run).rationale.endswith(f"while it waited for {waited_for}.")
+
+
+def test_a_long_running_tool_that_returns_nothing_is_a_pause(spans_of):
+    def approve(flight: str) -> None:
+        pass
+
+    assert rebuilt(spans_of("approve", tools=[LongRunningFunctionTool(approve)])).run.status == "paused"
+
+
+@pytest.mark.filterwarnings("ignore:SequentialAgent is deprecated")
+@pytest.mark.parametrize("stages", [3, 1], ids=["three agents", "one agent in three pipelines"])
+def test_only_one_agent_s_repeats_are_a_loop(exported, stages):
+    model = OneCallModel(model="scripted", call=types.FunctionCall(name="show", args={"flight": "KE703"}))
+    agents = [LlmAgent(name=f"stage_{n % stages}", model=model, tools=[show]) for n in range(3)]
+    wrapped = [SequentialAgent(name=f"part_{n}", sub_agents=[each]) for n, each in enumerate(agents)]
+    runner = InMemoryRunner(SequentialAgent(name="pipeline", sub_agents=wrapped))
+    asyncio.run(runner.run_debug("Book KE703.", quiet=True))
+    run = rebuilt(exported()).run
+    run.partial = False  # a busy machine can open a gap that a model call would fit in
+    assert [call.agent for call in run.tool_calls] == [each.name for each in agents]
+    assert ToolLoop()(run=run).outcome == ("pass" if stages == 3 else "fail")

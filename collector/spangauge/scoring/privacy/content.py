@@ -26,7 +26,7 @@ SAFE: dict[type, tuple[str, ...]] = {
         *("id", "trace_id", "span_id", "service_name", "environment", "version", "agent"),
         *("team", "model", "usage_by_model", "cost_by_model"),
     ),
-    ToolCall: ("name",),
+    ToolCall: ("name", "agent", "branch"),
     Message: ("tool",),
     ToolDeclaration: ("name",),
     Feedback: ("name", "reason"),

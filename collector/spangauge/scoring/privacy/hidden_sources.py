@@ -1,16 +1,16 @@
-"""Keeps redaction from failing a run that was read back, and so is scored without its secrets.
+"""Keeps redaction from failing a run that is scored without its secrets: a stored one, or one read back.
 
 Equal values have equal placeholders. But a placeholder does not show that its value was written differently
 elsewhere, that it was no identifier at all, or that an identifier was a part of it.
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from msgspec.structs import replace
 
 from spangauge.scoring.privacy.content import Rewriter, as_json
-from spangauge_scorers import AnswerGrounding, ArgumentGrounding, Run
+from spangauge_scorers import AnswerGrounding, ArgumentGrounding, Feedback, Run
 from spangauge_scorers.grounding.identifiers import mentions_in, plain_text
 from spangauge_scorers.leaks.placeholders import CREDENTIAL, MARK, PLACEHOLDER, digest_of, kind_of
 from spangauge_scorers.leaks.secrets import CARD
@@ -49,6 +49,25 @@ def with_gap_if_unsure(run: Run, hides_parts: bool, digest: Callable[[str], str]
     without = Rewriter(lambda text, _: PLACEHOLDER.sub(blank_if_unsure, text), lambda _: False)(run)
     is_sure = not hides_parts and all(_fails(each, without) for each in failing)
     return run if is_sure else replace(run, context_gap=GAP)
+
+
+def with_gap_if_wronged(
+    run: Run, redacted: Run, newly_failed: set[str], assess: Callable[[Run], list[Feedback]]
+) -> Run:
+    """For a run that is at hand in the clear. Scoring its stored copy then skips what only that would fail.
+
+    `newly_failed` names such scorers of `assess`. Grounding is always asked, since a backfill may add it.
+    """
+    if redacted.context_gap:
+        return redacted
+    with_gap = replace(redacted, context_gap=GAP)
+    if any(_fails(each, redacted) and not _fails(each, run) for each in _CHECKS):
+        return with_gap
+    return with_gap if newly_failed and newly_failed - failed(assess(with_gap)) else redacted
+
+
+def failed(feedback: Iterable[Feedback]) -> set[str]:
+    return {each.name for each in feedback if each.outcome == "fail"}
 
 
 def _fails(check: AnswerGrounding | ArgumentGrounding, run: Run) -> bool:

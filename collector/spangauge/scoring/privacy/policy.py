@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from spangauge.config.privacy import PrivacySettings
 from spangauge.scoring.privacy.content import without_content
+from spangauge.scoring.privacy.hidden_sources import failed, with_gap_if_wronged
 from spangauge.scoring.privacy.piecewise import PiecewiseRedactor
 from spangauge_scorers import Feedback, Run
 from spangauge_scorers.leaks.placeholders import VALUE
@@ -49,6 +50,7 @@ class Privacy:
             return run, feedback
         # A rationale may quote part of a value, which no search would find. So it is written again.
         again = {each.name: each for each in assess(redacted)}
+        redacted = with_gap_if_wronged(run, redacted, failed(again.values()) - failed(feedback), assess)
         return redacted, [self._explained(each, again.get(each.name)) for each in feedback]
 
     def _explained(self, original: Feedback, again: Feedback | None) -> Feedback:

@@ -30,6 +30,7 @@ from spangauge.store.db.schema import (
 )
 from spangauge.store.db.turns import take_turn
 from spangauge.store.runs.bodies import content_hint_of, delete_runs
+from spangauge.store.runs.catalogue import SearchRow
 from spangauge.store.runs.open_traces import delete_kept_parts, expire_parts, kept_bytes, shed_parts
 from spangauge.store.runs.pieces import sweep_pieces
 from spangauge.store.runs.rollups import Rollups
@@ -53,8 +54,13 @@ LEFTOVERS_PAUSE_S = 600.0
 """Finding the totals of deleted runs means reading all totals."""
 PROVISIONAL_SHARE = 0.25
 """A busy store is always full, so the spans of provisional runs may keep this much of it."""
+MONITOR_SHARE = 0.25
+"""The monitor's state cannot be deleted, so it counts for no more than this. Or it would leave no run."""
 WEIGHING_PAUSE_S = 60.0
 
+_PAGE_BYTES = 4096
+_STATE_BYTES = sa.select(sa.func.sum(sa.func.length(monitor_state.c.body) + _PAGE_BYTES))
+"""At most, since a row may leave the rest of its page empty."""
 _IS_KEPT = sa.exists().where(kept_runs.c.seq == runs.c.seq)
 
 
@@ -91,6 +97,7 @@ class Retention:
         self._leftovers = _Chore(forget_leftovers, LEFTOVERS_PAUSE_S)
         self._weighed_at = -math.inf
         self._over_share = 0
+        self._has_warned = False
         self._runs_per_step = RUNS_PER_STEP
         self._has_failed = False
         self._has_freed = True
@@ -129,14 +136,15 @@ class Retention:
             with self._database.writing() as connection:
                 expire_parts(connection, now - min(self._max_age_s, KEPT_FOR_S))
         self.is_behind = False
+        limit = self._max_bytes + self._uncounted_state()
         for _ in range(STEPS_PER_SWEEP):
             if is_age_known and (count := self._delete_closed_before(aged_before, now)):
                 deleted["age"] += count
-            elif (excess := self._database.used_bytes() - self._max_bytes) <= 0:
+            elif (excess := self._database.used_bytes() - limit) <= 0:
                 break
             elif self._shed_provisional(min(excess, self._provisional_excess(now))):
                 continue
-            elif count := self._delete_closed_before(replay_from, now):
+            elif count := self._delete_closed_before(replay_from, now, spares_half=True):
                 deleted["size"] += count
             elif not self._shed_provisional(excess):
                 break
@@ -210,6 +218,18 @@ class Retention:
             connection.execute(inquiries.delete().where(ended))
             connection.execute(monitor_state.delete().where(monitor_state.c.parked_at < moment))
 
+    def _uncounted_state(self) -> int:
+        size = int(self._database.rows(_STATE_BYTES)[0][0] or 0)
+        uncounted = max(0, size - int(self._max_bytes * MONITOR_SHARE))
+        if uncounted and not self._has_warned:
+            self._has_warned = True
+            log.warning(
+                "The monitor's state takes up to %.1f MiB, over a quarter of the store's limit, so the store "
+                "may exceed that limit. Raise retention.max_size.",
+                size / 2**20,
+            )
+        return uncounted
+
     def _provisional_excess(self, now: float) -> int:
         if abs(now - self._weighed_at) >= WEIGHING_PAUSE_S:
             with self._database.reading() as connection:
@@ -225,8 +245,10 @@ class Retention:
         self._over_share -= freed
         return freed
 
-    def _delete_closed_before(self, moment: float, now: float) -> int:
-        oldest = self._oldest(now, self._runs_per_step)
+    def _delete_closed_before(self, moment: float, now: float, *, spares_half: bool = False) -> int:
+        oldest = self._oldest(now, self._runs_per_step * (1 + spares_half))
+        if spares_half:  # or one step would empty a small store
+            del oldest[math.ceil(len(oldest) / 2) :]
         expired = list(takewhile(lambda run: run.closed_at < moment, oldest))
         if expired:
             with self._database.writing() as connection:
@@ -263,7 +285,7 @@ def _take_out_of_totals(connection: sa.Connection, last_seq: int) -> None:
 def _delete_entries(connection: sa.Connection, last_seq: int) -> None:
     """The entries of reviewed runs move to `kept_entries`, so that a search still finds them."""
     is_expired = run_entries.c.seq <= last_seq
-    kept = sa.select(run_entries, runs.c.session_id).where(
+    kept = sa.select(*run_entries.c[SearchRow._fields], runs.c.session_id).where(
         is_expired, runs.c.seq == run_entries.c.seq, _IS_KEPT
     )
     connection.execute(kept_entries.insert().from_select(list(kept_entries.c), kept))

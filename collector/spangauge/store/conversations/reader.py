@@ -14,6 +14,7 @@ from spangauge.store.db.database import Database, chunks
 from spangauge.store.db.schema import conversation_turns, conversations, outcomes, runs, scores
 from spangauge.store.runs.bodies import unpack_without_shared
 from spangauge.store.runs.reader import PAGE_BYTES, RUNS_PER_READ, StoredRun, StoredScore, load_runs
+from spangauge.store.runs.search import heir_seq
 
 OPENING_CHARACTERS = 200
 
@@ -69,7 +70,8 @@ class ConversationReader:
     def get(self, key: str) -> StoredConversation | None:
         """By its id, or by that of one of its runs."""
         key = clean(key).lower()
-        of_run = sa.select(_turn.conversation_seq).where(_turn.run_seq == runs.c.seq, runs.c.id == key)
+        named = sa.select(runs.c.seq).filter_by(id=key).union(heir_seq(key))
+        of_run = sa.select(_turn.conversation_seq).where(_turn.run_seq.in_(named))
         is_it = conversations.c.seq.in_(of_run) if "-" in key else conversations.c.id == key
         with self._database.reading() as connection:
             rows = connection.execute(conversations.select().where(is_it)).all()

@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from spangauge.store.db.column_types import Name, Serial, Text
 
-REVISION = "0013"
+REVISION = "0015"
 
 metadata = sa.MetaData()
 
@@ -14,6 +14,11 @@ metadata = sa.MetaData()
 def _lane() -> sa.Column[int]:
     """See `turns`. Rows that differ only in it belong together."""
     return sa.Column("lane", sa.Integer, primary_key=True, server_default="0")
+
+
+def _pooled() -> sa.Column[int]:
+    """Flags for the names that the totals have as `__other__`: see `rollups`. Null for none."""
+    return sa.Column("pooled", sa.SmallInteger)
 
 
 def _agent_key(kind: Any) -> list[sa.Column[str]]:
@@ -56,6 +61,8 @@ replaced_runs = sa.Table(
     sa.Column("id", Text, primary_key=True),
     sa.Column("by_seq", sa.BigInteger, nullable=False),
     sa.Column("revision", sa.Integer, nullable=False),
+    # See `verdict_marks`. Null unless it is an earlier form of that run: a merged one was another agent's.
+    sa.Column("verdicts", sa.LargeBinary),
     sa.Index("replaced_runs_by_seq", "by_seq"),
 )
 
@@ -96,6 +103,7 @@ scores = sa.Table(
     sa.Column("published_at", sa.Double),
     # Set if a scorer read the whole conversation that ended in this run.
     sa.Column("conversation_id", Text),
+    _pooled(),
     sqlite_with_rowid=False,
 )
 FAILED_SCORES = "failed_scores"
@@ -169,7 +177,7 @@ def _entry_columns() -> list[sa.Column[Any]]:
 
 
 # This and `run_blocks` make runs findable: see `catalogue`.
-run_entries = sa.Table("run_entries", metadata, *_entry_columns())
+run_entries = sa.Table("run_entries", metadata, *_entry_columns(), _pooled())
 
 # The entries of the runs that live on only in `kept_runs`.
 kept_entries = sa.Table("kept_entries", metadata, *_entry_columns(), sa.Column("session_id", Name))

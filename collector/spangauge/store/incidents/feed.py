@@ -65,6 +65,11 @@ class FeedRun(msgspec.Struct, array_like=True, gc=False):
     """Set for an outcome. Only a ripe one is evidence. `start_over` has no run, and voids all before it."""
     team: str | None = None
 
+    @property
+    def is_backdated(self) -> bool:
+        """It changes what was given before, and has the `closed_at` of that."""
+        return self.is_retracted or self.outcome_turn == "corrected"
+
     @classmethod
     def of(
         cls,
@@ -176,6 +181,10 @@ class Feed:
         """All that is not parked."""
         query = monitor_state.select().where(monitor_state.c.parked_at.is_(None))
         return {row.key: row.body for row in self._database.rows(query)}
+
+    def parked_times(self) -> dict[str, float | None]:
+        """For each saved state, when it was parked, or None."""
+        return dict(map(tuple, self._database.rows(sa.select(*monitor_state.c["key", "parked_at"]))))
 
     def state_of(self, key: str) -> bytes | None:
         rows = self._database.rows(monitor_state.select().where(monitor_state.c.key == key))

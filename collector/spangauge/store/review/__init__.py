@@ -15,6 +15,7 @@ from spangauge.store.review.reviewers import Reviewer, browser_user, checked_nam
 from spangauge.store.review.reviews import (
     Correction,
     Dataset,
+    ReplacedRunError,
     Reviews,
     RunReview,
     ScoreReview,

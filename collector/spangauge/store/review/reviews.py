@@ -14,17 +14,29 @@ from spangauge.base.text import clean
 from spangauge.store.conversations.whole import MOST_TURNS
 from spangauge.store.db.database import Database, chunks
 from spangauge.store.db.inserting import insert_rows
-from spangauge.store.db.schema import corrections, dataset_runs, kept_runs, score_reviews, scores
+from spangauge.store.db.schema import (
+    corrections,
+    dataset_runs,
+    kept_runs,
+    replaced_runs,
+    score_reviews,
+    scores,
+)
 from spangauge.store.review import entries
 from spangauge.store.review.agreement import Agreement
 from spangauge.store.review.reviewed_copies import keep, release_if_unused
 from spangauge.store.review.reviewers import Reviewer, api_caller, checked_name, is_api_caller
 from spangauge.store.runs.reader import RunReader, StoredRun
+from spangauge.store.runs.replacing import verdict_marks
 
 
 class UnknownRunError(UserError):
     def __init__(self) -> None:
         super().__init__("There is no such run. Retention may have deleted it.")
+
+
+class ReplacedRunError(UserError):
+    """What was said of a provisional run does not hold for the run that took its place."""
 
 
 class StaleCorrectionError(UserError):
@@ -110,9 +122,11 @@ class Reviews:
         """
         note = self._redact(entries.text_of(note, "The note", entries.MAX_NOTE))
         who = reviewer if isinstance(reviewer, Reviewer) else api_caller(reviewer)
-        seq = sa.select(kept_runs.c.seq).where(kept_runs.c.id == run_id, kept_runs.c.kept_for == run_id)
-        verdicts = scores.select().where(scores.c.run_seq.in_(seq), scores.c.outcome.in_(["pass", "fail"]))
-        with self._changing(run_id) as connection:
+        with self._changing(run_id, scorer) as (connection, run_id):
+            seq = sa.select(kept_runs.c.seq).where(kept_runs.c.id == run_id, kept_runs.c.kept_for == run_id)
+            verdicts = scores.select().where(
+                scores.c.run_seq.in_(seq), scores.c.outcome.in_(["pass", "fail"])
+            )
             by_scorer = {row.scorer: row for row in connection.execute(verdicts)}
             if (score := by_scorer.get(scorer)) is None:
                 others = f" It has verdicts from {', '.join(sorted(by_scorer))}." if by_scorer else ""
@@ -131,16 +145,16 @@ class Reviews:
             connection.execute(theirs.values(reviewer=reviewer.name))
 
     def withdraw(self, run_id: str, scorer: str, reviewer_id: str) -> None:
-        with self._changing(run_id) as connection:
+        with self._changing(run_id) as (connection, run_id):
             connection.execute(_delete_review(run_id, clean(scorer), clean(reviewer_id)))
 
     def withdraw_by_name(self, run_id: str, scorer: str, name: str) -> None:
         """For a caller of the API, so it leaves the reviews from browsers, whatever their names."""
         named = sa.select(score_reviews.c.reviewer_id).filter_by(
-            run_id=run_id, scorer=clean(scorer), reviewer=checked_name(name)
+            scorer=clean(scorer), reviewer=checked_name(name)
         )
-        with self._changing(run_id) as connection:
-            ids = [each for each in connection.scalars(named) if is_api_caller(each)]
+        with self._changing(run_id) as (connection, run_id):
+            ids = [each for each in connection.scalars(named.filter_by(run_id=run_id)) if is_api_caller(each)]
             if len(ids) > 1:
                 raise UserError(f"{len(ids)} reviews of this score have no name. Say which with reviewer_id.")
             if ids:
@@ -161,7 +175,7 @@ class Reviews:
         response = entries.text_of(expected_response, "The expected answer", entries.MAX_EXPECTATION)
         response, calls = self._redact([response, entries.expected_calls(expected_tool_calls)])
         correction = Correction(response or None, calls, self._clock())
-        with self._changing(run_id) as connection:
+        with self._changing(run_id) as (connection, run_id):
             body = connection.scalar(sa.select(corrections.c.body).filter_by(run_id=run_id))
             saved = msgspec.json.decode(body, type=Correction) if body else Correction(None, None, 0)
             if based_on not in (None, saved.corrected_at):
@@ -176,7 +190,7 @@ class Reviews:
     def add_to_dataset(self, run_id: str, name: str) -> str:
         """Returns the name as it is stored."""
         name = entries.dataset_name(name)
-        with self._changing(run_id) as connection:
+        with self._changing(run_id) as (connection, run_id):
             if connection.execute(dataset_runs.select().filter_by(name=name, run_id=run_id)).first() is None:
                 member = {"name": name, "run_id": run_id, "added_at": self._clock()}
                 connection.execute(dataset_runs.insert().values(member))
@@ -195,12 +209,15 @@ class Reviews:
         return name
 
     def remove_from_dataset(self, run_id: str, name: str) -> None:
-        with self._changing(run_id) as connection:
+        with self._changing(run_id) as (connection, run_id):
             connection.execute(
                 dataset_runs.delete().filter_by(name=entries.dataset_name(name), run_id=run_id)
             )
 
     def of(self, run_id: str) -> RunReview:
+        """The id of a replaced run gives what was said of the run that took its place."""
+        if not self._reader.seqs_of([run_id]) and (heir := self._reader.follow(run_id)):
+            run_id = heir.run.id
         reviewed = score_reviews.select().where(score_reviews.c.run_id == run_id)
         names = sa.select(dataset_runs.c.name).where(dataset_runs.c.run_id == run_id)
         with self._database.reading() as connection:
@@ -253,17 +270,34 @@ class Reviews:
         return [Agreement.of(*row) for row in rows]
 
     @contextmanager
-    def _changing(self, run_id: str) -> Iterator[sa.Connection]:
-        """Afterwards the run is kept if, and only if, anything refers to it."""
-        if (stored := self._reader.get(run_id)) is None or stored.run.id != run_id:
+    def _changing(self, named: str, scorer: str | None = None) -> Iterator[tuple[sa.Connection, str]]:
+        """Gives the id that the run has now. Afterwards it is kept if, and only if, anything refers to it."""
+        if (stored := self._reader.follow(named)) is None:
             raise UnknownRunError
+        run_id = stored.run.id
         turns = [each.run.id for each in self._reader.conversation(stored.run)]
         earlier = turns[: turns.index(run_id)] if run_id in turns else []
         with self._database.writing() as connection:
             if not keep(connection, run_id, earlier):
                 raise UnknownRunError
-            yield connection
+            if named != run_id:
+                _check_moves(connection, named, stored, scorer)
+            yield connection, run_id
             release_if_unused(connection, run_id)
+
+
+def _check_moves(connection: sa.Connection, old_id: str, heir: StoredRun, scorer: str | None) -> None:
+    """Allows what would have moved to the heir, and still counted, had it been said before the correction."""
+    if (old := connection.execute(replaced_runs.select().filter_by(id=clean(old_id))).first()) is None:
+        raise UnknownRunError
+    if old.verdicts is None:
+        raise ReplacedRunError(f"The run was provisional, and is now a part of run {heir.run.id}.")
+    if scorer is not None:
+        now = connection.execute(scores.select().filter_by(run_seq=heir.seq, scorer=clean(scorer))).all()
+        if verdict_marks(now) not in old.verdicts:
+            raise ReplacedRunError(
+                f"The run was provisional, and this score has changed. Review it again in run {heir.run.id}."
+            )
 
 
 def _delete_review(run_id: str, scorer: str, reviewer_id: str) -> sa.Delete:

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 import msgspec
 
 from spangauge.detection.text.wording import WordingSampler
+from spangauge.store.db.database import chunks
 from spangauge.store.incidents.feed import FeedRun, FeedScore
 from spangauge.store.runs.bodies import PackedRun, split_storable
 from spangauge.store.runs.catalogue import entry_cells
@@ -13,6 +14,8 @@ from spangauge.store.runs.scores import Cells, Provenance, score_cells
 from spangauge_scorers import Feedback
 
 UNVERSIONED = Provenance()
+_PREPARED_TOGETHER = 64
+"""So few runs stay in the processor's caches from the first stage to the last."""
 
 
 class Score(msgspec.Struct, eq=False, gc=False):
@@ -36,6 +39,17 @@ class Prepared(msgspec.Struct, gc=False):
 def prepare(
     records: Sequence[RunRecord], provenance: Mapping[str, Provenance], wordings: WordingSampler
 ) -> list[Prepared]:
+    known: dict[Cells, Score] = {}
+    groups = chunks(records, _PREPARED_TOGETHER)
+    return [each for some in groups for each in _prepare(some, provenance, wordings, known)]
+
+
+def _prepare(
+    records: Sequence[RunRecord],
+    provenance: Mapping[str, Provenance],
+    wordings: WordingSampler,
+    known: dict[Cells, Score],
+) -> list[Prepared]:
     """One stage at a time, since the processor's caches hold the code of one but not of all."""
     splits = [split_storable(each.run) for each in records]
     records = [
@@ -43,7 +57,7 @@ def prepare(
         for each, split in zip(records, splits, strict=True)
     ]
     entries = entry_cells((each.run, each.closed_at) for each in records)
-    scores = _scores_of(records, provenance)
+    scores = _scores_of(records, provenance, known)
     fed = [
         FeedRun.with_verdicts(each.run, each.feedback, each.closed_at, [s.told for s in own if s.told])
         for each, own in zip(records, scores, strict=True)
@@ -53,9 +67,10 @@ def prepare(
     return list(map(Prepared, records, splits, entries, scores, fed))
 
 
-def _scores_of(records: Sequence[RunRecord], provenance: Mapping[str, Provenance]) -> list[list[Score]]:
+def _scores_of(
+    records: Sequence[RunRecord], provenance: Mapping[str, Provenance], known: dict[Cells, Score]
+) -> list[list[Score]]:
     """Of two scores of a run under one name, the first counts."""
-    known: dict[Cells, Score] = {}
     by_id: dict[int, Score] = {}  # many runs share one Feedback
 
     def learn(each: Feedback) -> Score:

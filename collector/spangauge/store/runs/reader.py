@@ -12,12 +12,12 @@ import zstandard
 
 from spangauge.base.text import clean
 from spangauge.store.db.database import Database, at_once, chunks
-from spangauge.store.db.schema import kept_runs, replaced_runs, runs, scores
+from spangauge.store.db.schema import kept_runs, runs, scores
 from spangauge.store.runs.abridging import abridged
 from spangauge.store.runs.bodies import unpack_runs
 from spangauge.store.runs.catalogue import start_of
 from spangauge.store.runs.counting import Count, count
-from spangauge.store.runs.search import RunFilter
+from spangauge.store.runs.search import RunFilter, heir_seq
 from spangauge.store.runs.walking import Walk, position_of, walk
 from spangauge_scorers import Run
 
@@ -162,11 +162,13 @@ class RunReader:
         """The run with this id, even if only its copy for review has outlived retention."""
         return next(iter(self.get_many([run_id])), None)
 
-    def heir_of(self, run_id: str) -> StoredRun | None:
-        """The run that took the place of a provisional one with this id."""
-        query = sa.select(replaced_runs.c.by_seq).filter_by(id=clean(run_id).lower())
+    def follow(self, run_id: str) -> StoredRun | None:
+        """Like `get`, for an id from outside: that of a replaced run leads to the run that took its place."""
+        if stored := self.get(run_id):
+            return stored
         with self._database.reading() as connection:
-            return next(iter(load_runs(connection, list(connection.scalars(query)))), None)
+            seqs = connection.scalars(heir_seq(clean(run_id).lower())).all()
+            return next(iter(load_runs(connection, seqs)), None)
 
     def get_many(self, run_ids: Sequence[str]) -> list[StoredRun]:
         """A few whole runs, in the order given. For many, use `each` or `listed`."""

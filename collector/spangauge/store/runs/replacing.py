@@ -5,6 +5,7 @@ Reviews, corrections and data set entries move with an earlier form. Those of a 
 agent's answer, so they stay with its kept copy. An outcome is for the whole trace, and always moves.
 """
 
+import zlib
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -164,7 +165,7 @@ def hand_over(
     kept = _those_in(connection, kept_runs.c.seq, seqs)
     named = _those_in(connection, replaced_runs.c.by_seq, seqs)
     sent = []
-    gone: dict[str, tuple[str, int, int]] = {}
+    gone: dict[str, tuple[str, int, int, bytes | None]] = {}
     for seq, (record, taken) in heirs.items():
         if given := {row.scorer: row for each in taken for row in each.scores if is_outcome(row)}:
             sent += [(seq, *row[1 : len(SCORE_COLUMNS)]) for row in given.values()]
@@ -173,16 +174,21 @@ def hand_over(
                 connection.execute(moved.values(run_seq=seq))
             connection.execute(outcomes.delete().where(outcomes.c.run_seq.in_(each.seq for each in taken)))
         last = max(record.closing.revision - 1, 0)
-        gone |= {key: (key, seq, last) for key in record.replaces if key != record.run.id}
+        marks = {each.run.id: verdict_marks(each.scores) for each in taken if each.run is record.corrects}
+        gone |= {key: (key, seq, last, marks.get(key)) for key in record.replaces if key != record.run.id}
         for each in taken:
             if each.seq in named:
-                connection.execute(replaced_runs.update().filter_by(by_seq=each.seq).values(by_seq=seq))
+                earlier = replaced_runs.update().filter_by(by_seq=each.seq).values(by_seq=seq)
+                connection.execute(earlier if each.run is record.corrects else earlier.values(verdicts=None))
             if each.seq in kept and each.run is record.corrects:
                 _move_work(connection, each, seq, record.run.id)
             elif each.seq in kept:
                 insert_scores(connection, [row[: len(SCORE_COLUMNS)] for row in each.scores])
-    renewed = "(id) DO UPDATE SET by_seq = excluded.by_seq, revision = excluded.revision"
-    insert_rows(connection, replaced_runs, ("id", "by_seq", "revision"), sorted(gone.values()), renewed)
+    renewed = (
+        "(id) DO UPDATE SET by_seq = excluded.by_seq, revision = excluded.revision,"
+        " verdicts = coalesce(excluded.verdicts, replaced_runs.verdicts)"
+    )
+    insert_rows(connection, replaced_runs, tuple(replaced_runs.c.keys()), sorted(gone.values()), renewed)
     if sent:
         rollups.insert_late_scores(connection, sent)
 
@@ -218,6 +224,11 @@ def _move_work(connection: sa.Connection, old: TakenBack, seq: int, run_id: str)
     standing = [row.scorer for row in old.scores if _verdict(row) in now or is_outcome(row)]
     outdated = score_reviews.update().where(score_reviews.c.scorer.not_in(standing))
     connection.execute(outdated.filter_by(run_id=run_id).values(is_outdated=True))
+
+
+def verdict_marks(rows: Sequence[sa.Row[Any]]) -> bytes:
+    """A checksum and a comma for each score. The rationale itself may quote the run, and is not kept."""
+    return b"".join(b"%08x," % zlib.crc32(msgspec.json.encode(_verdict(row))) for row in rows)
 
 
 def _verdict(score: sa.Row[Any]) -> tuple[Any, ...]:

@@ -1,7 +1,11 @@
-"""Running totals of runs and scores, kept in the transactions that store them, each in its lane."""
+"""Running totals of runs and scores, kept in the transactions that store them, each in its lane.
+
+Which names have totals of their own changes with time, and differs between processes. So a run or a score
+that is counted under `__other__` says so in `pooled`, and is later taken out of that same total.
+"""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from itertools import groupby
 from operator import add, itemgetter
@@ -12,7 +16,7 @@ import sqlalchemy as sa
 from spangauge.base.metrics.busiest import Busiest
 from spangauge.base.metrics.labels import OTHER_AGENTS, OVERFLOW, AgentKey, Capped, label_value
 from spangauge.store.db.column_types import shortened
-from spangauge.store.db.database import fetch_at_once
+from spangauge.store.db.database import chunks, fetch_at_once
 from spangauge.store.db.inserting import insert_alike, insert_returning, insert_rows
 from spangauge.store.db.schema import run_entries, run_totals, score_totals, score_trends, scores
 from spangauge.store.db.turns import lane_of
@@ -25,6 +29,10 @@ MAX_NAMES = 2000
 """This many of the busiest agents, and of versions, have totals of their own. The rest are `__other__`."""
 MAX_SCORE_NAMES = 200
 """The same limit for scorers, and for reasons."""
+
+_AGENT, _VERSION = 1, 2
+_SCORER, _REASON = 1, 2
+"""The flags of `pooled`, for a run and for a score."""
 
 _CELLS = itemgetter(*range(1, len(SCORE_COLUMNS)))
 
@@ -57,15 +65,23 @@ class Rollups:
         places: dict[int, Place] = {}
         totals: dict[Key, list[Any]] = defaultdict(lambda: [0, 0.0, 0])
         alike: dict[Key, list[SearchRow]] = defaultdict(list)
+        pooled: dict[int, list[int]] = defaultdict(list)
         for entry, hint in zip(entries, hints, strict=True):
             alike[entry[1:6], entry.at // 60, hint].append(entry)
         for ((*names, version, status), _, hint), found in alike.items():
             last_at = max(each.at for each in found)
-            key, minute = place = self._place(names, last_at, len(found))
-            places |= dict.fromkeys([each.seq for each in found], place)
-            version = self._version(version, len(found))
+            seqs, key = [each.seq for each in found], AgentKey._make(names)
+            flags = 0 if self._agents.admit(key, self._now, len(found)) else _AGENT
+            flags |= 0 if self._versions.admit(version, self._now, len(found)) else _VERSION
+            if flags:
+                pooled[flags] += seqs
+            place, version = _counted_as(key, version, last_at, flags)
+            key, minute = place
+            places |= dict.fromkeys(seqs, place)
             total = totals[*key, minute - minute % HOUR_S, version, status, hint or ""]
             total[:] = total[0] + len(found), max(total[1], last_at), max(total[2], found[-1].seq)
+        for flags, seqs in pooled.items():
+            _note_pooled(connection, run_entries.c.seq, seqs, flags)
         self._add_to(connection, run_totals, totals)
         return places
 
@@ -73,10 +89,8 @@ class Rollups:
         """Takes the content hints of runs by `seq`, while their entries are still stored. Returns places."""
         places = {}
         totals: dict[Key, list[Any]] = defaultdict(lambda: [0, 0.0, 0])
-        query = sa.select(*run_entries.c["seq", "at", "version", "status", *AgentKey._fields])
-        for seq, at, version, status, *names in connection.execute(query.where(run_entries.c.seq.in_(hints))):
-            key, minute = places[seq] = self._place(names, at)
-            version = self._version(version)
+        for seq, place, version, status in _counted(connection, hints):
+            key, minute = places[seq] = place
             totals[*key, minute - minute % HOUR_S, version, status, hints[seq] or ""][0] -= 1
         self._add_to(connection, run_totals, totals)
         return places
@@ -84,9 +98,9 @@ class Rollups:
     def remove_runs_and_scores(self, connection: sa.Connection, hints: Mapping[int, str | None]) -> None:
         """As `remove_runs`, and takes their scores out of the totals. The scores' rows stay."""
         unused = ("rationale", "kind", "version", "probability")
-        cells = (sa.null() if name in unused else scores.c[name] for name in SCORE_COLUMNS)
+        cells = (sa.null() if name in unused else scores.c[name] for name in (*SCORE_COLUMNS, "pooled"))
         rows = fetch_at_once(connection, sa.select(*cells).where(scores.c.run_seq.in_(hints)))
-        self._add_scores(connection, _grouped(rows), self.remove_runs(connection, hints), -1)
+        self._add_scores(connection, _as_counted(rows), self.remove_runs(connection, hints), -1)
 
     def insert_late_scores(
         self,
@@ -105,7 +119,7 @@ class Rollups:
         )
         stored = set(map(tuple, insert_returning(connection, scores, columns, rows, "run_seq, scorer")))
         new = [row for row in rows if row[:2] in stored or (row[0], shortened(row[1])) in stored]
-        self._add_scores(connection, _grouped(new), self._places(connection, new), 1)
+        self._add_scores(connection, _grouped(new), _places(connection, new), 1)
 
     def insert_scores(
         self, connection: sa.Connection, new: Sequence[Alike], places: dict[int, Place]
@@ -119,18 +133,13 @@ class Rollups:
     ) -> Sequence[sa.Row[Any]]:
         """Returns their rows."""
         if rows := connection.execute(scores.delete().where(which).returning(scores)).all():
-            self._add_scores(connection, _grouped(rows), self._places(connection, rows), -1)
+            self._add_scores(connection, _as_counted(rows), _places(connection, rows), -1)
         return rows
-
-    def _places(self, connection: sa.Connection, score_rows: Sequence[Sequence[Any]]) -> dict[int, Place]:
-        query = sa.select(*run_entries.c["seq", "at", *AgentKey._fields])
-        found = connection.execute(query.where(run_entries.c.seq.in_({row[0] for row in score_rows})))
-        return {seq: self._place(names, at) for seq, at, *names in found}
 
     def _add_scores(
         self, connection: sa.Connection, groups: Iterable[Alike], places: dict[int, Place], sign: int
     ) -> None:
-        """A `sign` of -1 takes them out again."""
+        """A `sign` of -1 takes them out again, and needs the names that they were counted under."""
         kinds: dict[Key, tuple[list[int], list[float]]] = defaultdict(lambda: ([], []))
         for runs, (scorer, outcome, score, _, reason, _, _, chosen, _, weight) in groups:
             for place, there in groupby(runs, places.get):
@@ -142,12 +151,19 @@ class Rollups:
 
         marks: set[tuple[str, str, int]] = set()
         totals: dict[Key, list[Any]] = {}
+        pooled: dict[tuple[str, int], list[int]] = defaultdict(list)
         trends: dict[Key, list[Any]] = {}
-        for ((key, minute), scorer, outcome, reason, chosen, weight), (seqs, values) in kinds.items():
-            scorer = label_value(scorer)
-            marks.update((outcome, scorer, block) for block in {seq // RUNS_PER_BLOCK for seq in seqs})
-            scorer = self._scorers.admit(scorer, self._now)
-            reason = self._reasons.admit(label_value(reason), self._now)
+        for ((key, minute), name, outcome, reason, chosen, weight), (seqs, values) in kinds.items():
+            scorer, reason = label_value(name), label_value(reason)
+            if sign > 0:
+                marks.update((outcome, scorer, block) for block in {seq // RUNS_PER_BLOCK for seq in seqs})
+                own = scorer, reason
+                scorer, reason = (
+                    self._scorers.admit(scorer, self._now),
+                    self._reasons.admit(reason, self._now),
+                )
+                if own != (scorer, reason):
+                    pooled[name, _SCORER * (scorer != own[0]) | _REASON * (reason != own[1])] += seqs
             last_seq = max(seqs) if sign > 0 else 0
             hour = minute - minute % HOUR_S
             _accumulate(totals, (*key, hour, scorer, outcome, reason), [sign * len(seqs)], last_seq)
@@ -157,6 +173,8 @@ class Rollups:
                 sums = [count, passes, count * weight, passes * weight, sign * sum(values) * weight]
                 for width in TREND_WIDTHS_S:
                     _accumulate(trends, (*key, width, minute - minute % width, scorer), sums, last_seq)
+        for (name, flags), seqs in pooled.items():
+            _note_pooled(connection, scores.c.run_seq, seqs, flags, scorer=name)
         mark_blocks(connection, marks)
         self._add_to(connection, score_totals, totals)
         self._add_to(connection, score_trends, trends)
@@ -166,12 +184,40 @@ class Rollups:
         rows = [(*key, lane, *totals[key]) for key in sorted(totals)]
         insert_rows(connection, table, tuple(table.columns.keys()), rows, _merging(table))
 
-    def _place(self, names: Sequence[str], at: float, new_runs: int = 0) -> Place:
-        key = AgentKey._make(names)
-        return key if self._agents.admit(key, self._now, new_runs) else OTHER_AGENTS, int(at // 60 * 60)
 
-    def _version(self, version: str, new_runs: int = 0) -> str:
-        return version if self._versions.admit(version, self._now, new_runs) else OVERFLOW
+def _note_pooled(
+    connection: sa.Connection, seq: sa.Column[int], seqs: Sequence[int], flags: int, **which: str
+) -> None:
+    for chunk in chunks(seqs):
+        connection.execute(seq.table.update().filter_by(**which).where(seq.in_(chunk)).values(pooled=flags))
+
+
+def _counted_as(key: AgentKey, version: str, at: float, flags: int) -> tuple[Place, str]:
+    place = OTHER_AGENTS if flags & _AGENT else key, int(at // 60 * 60)
+    return place, OVERFLOW if flags & _VERSION else version
+
+
+def _counted(connection: sa.Connection, seqs: Collection[int]) -> Iterator[tuple[int, Place, str, str]]:
+    """Each stored run's `seq`, with the place, version and status under which it was counted."""
+    query = sa.select(*run_entries.c["seq", "at", "version", "status", "pooled", *AgentKey._fields])
+    for seq, at, version, status, flags, *names in connection.execute(
+        query.where(run_entries.c.seq.in_(seqs))
+    ):
+        yield seq, *_counted_as(AgentKey._make(names), version, at, flags or 0), status
+
+
+def _places(connection: sa.Connection, score_rows: Sequence[Sequence[Any]]) -> dict[int, Place]:
+    return {seq: place for seq, place, _, _ in _counted(connection, {row[0] for row in score_rows})}
+
+
+def _as_counted(rows: Iterable[Sequence[Any]]) -> list[Alike]:
+    """Like `_grouped`, with the names that the totals have. A row ends in `pooled`."""
+
+    def renamed(row: Sequence[Any]) -> Sequence[Any]:
+        names = {"scorer": row[-1] & _SCORER, "reason": row[-1] & _REASON}
+        return [OVERFLOW if names.get(name) else cell for name, cell in zip(SCORE_COLUMNS, row, strict=False)]
+
+    return _grouped(renamed(row) if row[-1] else row for row in rows)
 
 
 def is_of_agent(table: sa.Table, key: AgentKey | None) -> sa.ColumnElement[bool]:

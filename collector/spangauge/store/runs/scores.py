@@ -15,7 +15,7 @@ Chosen = Literal["sample", "failure", "backfill", "change"]
 THUMB_SCORER = "user_feedback"
 
 LATE_COLUMNS = ("published_at", "conversation_id")
-SCORE_COLUMNS = tuple(column.name for column in scores.columns if column.name not in LATE_COLUMNS)
+SCORE_COLUMNS = tuple(each.name for each in scores.columns if each.name not in (*LATE_COLUMNS, "pooled"))
 
 Cells = tuple[Any, ...]
 Alike = tuple[Sequence[int], Cells]

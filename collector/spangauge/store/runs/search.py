@@ -13,6 +13,7 @@ from spangauge.store.db.schema import (
     conversations,
     kept_entries,
     kept_runs,
+    replaced_runs,
     run_entries,
     runs,
     scores,
@@ -124,10 +125,17 @@ def named_by(text: str, table: sa.Table = run_entries) -> sa.CompoundSelect[Any]
         owner, key = runs if table is run_entries else kept_runs, found[1]
         # Some trace viewers drop the leading zeros of an id.
         queries.append(sa.select(owner.c.seq).where((owner.c.id == key) | is_of_trace(owner, key.zfill(32))))
+        queries.append(heir_seq(key))
         turn = conversation_turns.c
         of_conversation = turn.conversation_seq == conversations.c.seq, conversations.c.id == key
         queries.append(sa.select(turn.run_seq).where(*of_conversation))
     return sa.union(*queries)
+
+
+def heir_seq(run_id: str) -> sa.Select[Any]:
+    """The `seq` of the run that took the place of a provisional one with this id, if any did."""
+    is_stored = sa.exists().where(runs.c.id == run_id).correlate(None)
+    return sa.select(replaced_runs.c.by_seq).where(replaced_runs.c.id == run_id, ~is_stored)
 
 
 def _of_session(table: sa.Table, session_id: str) -> sa.Select[Any]:

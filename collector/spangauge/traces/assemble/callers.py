@@ -6,7 +6,8 @@ from typing import NamedTuple
 from spangauge.traces.assemble.closing import Closing, service_of, session_mark
 from spangauge.traces.assemble.forest import Tree
 from spangauge.traces.assemble.trace import OpenTrace
-from spangauge.traces.dialects import Role, stated_session
+from spangauge.traces.dialects import Role, is_model_call, stated_session
+from spangauge.traces.otlp.records import Span
 
 
 class _Caller(NamedTuple):
@@ -71,11 +72,20 @@ class Callers:
 
     def _of(self, trees: Iterable[Tree]) -> _Caller:
         for tree in trees:
-            if session_id := stated_session([tree.top]):
+            if session_id := stated_session([_spokesman(tree)]):
                 return _Caller(agent_of(tree), self._as_stored(session_id))
         return _Caller("", None)
 
 
+def _spokesman(tree: Tree) -> Span:
+    """Of two spans of one model call, as in ADK's schema 1, the inner one says whose it is."""
+    top = tree.top
+    if len(tree.members) == 1 or not is_model_call(top) or stated_session([top]):
+        return top
+    below = (held.span for held in tree.members if held.span.parent_id == top.span_id)
+    return next(filter(is_model_call, below), top)
+
+
 def agent_of(tree: Tree) -> str:
-    get, is_inner = tree.top.attributes.get, tree.members[0].role is Role.INNER_AGENT
+    get, is_inner = _spokesman(tree).attributes.get, tree.members[0].role is Role.INNER_AGENT
     return str(get("gen_ai.agent.name") or (is_inner and get("gen_ai.workflow.name")) or "")

@@ -2,8 +2,9 @@
 
 import logging
 import math
-from collections import Counter
 from operator import attrgetter
+
+from msgspec.structs import replace
 
 from spangauge.traces.assemble.bystanders import lacks_a_parent
 from spangauge.traces.assemble.callers import Callers
@@ -12,6 +13,7 @@ from spangauge.traces.assemble.crashes import Crash, Crashes, final_crashes
 from spangauge.traces.assemble.doubts import may_lack_a_batch, may_lack_its_start
 from spangauge.traces.assemble.early_turns import EarlyTurns
 from spangauge.traces.assemble.forest import Forest, Tree, forest_of
+from spangauge.traces.assemble.held import Held
 from spangauge.traces.assemble.inner_agents import InnerAgents
 from spangauge.traces.assemble.left_behind import heard_at, left_behind
 from spangauge.traces.assemble.look_alikes import is_gateway, why_runless
@@ -28,7 +30,7 @@ from spangauge.traces.assemble.recorder import Recorder
 from spangauge.traces.assemble.stranded import stranded_in
 from spangauge.traces.assemble.trace import OpenTrace
 from spangauge.traces.assemble.waits import LogHabits, Waits
-from spangauge.traces.dialects import Rebuilt, Role, role_of
+from spangauge.traces.dialects import Rebuilt, Role, may_cover_turns, role_of, split_invocations
 from spangauge.traces.otlp.records import LogRecord, Span
 
 log = logging.getLogger(__name__)
@@ -57,7 +59,7 @@ class Closer:
 
     def close_whole(self, spans: list[Span], rebuilt: Rebuilt, now: float) -> Closing | None:
         """For a run that came whole and has settled. None if it may have to wait, or be no run at all."""
-        if rebuilt.awaits_spans or not rebuilt.shows_agent:
+        if rebuilt.awaits_spans or not rebuilt.shows_agent or may_cover_turns(spans[-1], spans):
             return None
         if (
             rebuilt.start_is_unproven
@@ -192,14 +194,29 @@ class Closer:
                 lacks_steps = bool(wait or has_strays or holes)
             if members is not tree.members and self._recorder.doubts.lost_a_batch(rebuilt.run, members):
                 rebuilt.run.partial = True
-            if not (lacks_steps or trace.corrects(members)) and may_lack_a_batch(rebuilt, root, members):
-                lacks_steps = self._recorder.doubts.allow(rebuilt.run, self._now)
+            tree.is_taken = True
             self._habits.note(rebuilt, self._now)
             self.lost_requests.learn(rebuilt, is_plain=False)
-            tree.is_taken = True
+            if not lacks_steps and self._close_as_turns(trace, members):
+                return math.inf
+            if not (lacks_steps or trace.corrects(members)) and may_lack_a_batch(rebuilt, root, members):
+                lacks_steps = self._recorder.doubts.allow(rebuilt.run, self._now)
             awaited = sorted(awaits) if lacks_steps or tree.awaits else None
             self._recorder.close(trace, rebuilt.run, root, members, awaited, may_lack_steps=lacks_steps)
         return math.inf
+
+    def _close_as_turns(self, trace: OpenTrace, members: list[Held]) -> bool:
+        """Each turn's first invocation stands in for its root. The span above them goes with the last."""
+        if not may_cover_turns(members[0].span, (held.span for held in members)):
+            return False
+        if len(turns := split_invocations(self._rebuilder.comparable(trace, members))) == 1:
+            return False
+        for span_ids in turns:
+            own = [trace.spans[span_id] for span_id in span_ids]
+            root = replace(own[0].span, end_ns=max(held.span.end_ns for held in own), failed=False)
+            run = self._rebuilder.run_of(trace, root.span_id, root, own).run
+            self._recorder.close(trace, run, root, own + members[:1] if span_ids is turns[-1] else own)
+        return True
 
     def _review_plain_app(self, trace: OpenTrace, tree: Tree) -> float:
         """Model calls with no agent span are runs, unless they only serve an agent's run."""
@@ -240,9 +257,8 @@ class Closer:
             if (due_at := self._silent_for(trace, each.timeout)) > self._now:
                 return due_at
         runless = why_runless(trace, orphans) if trace.spans and not trace.closings else None
-        awaited = Counter(span_id for each in unended for span_id in each.awaits)
         for each in unended:
-            if turns := self._turns_of_a_task(trace, each, awaited[each.trees[0].awaits] == 1):
+            if turns := self._turns_of_a_task(trace, each):
                 self._plain.close(trace, turns, each.awaits)
             else:
                 self._crashes.close(trace, each)
@@ -252,7 +268,7 @@ class Closer:
         self._recorder.let_go(trace)
         return math.inf
 
-    def _turns_of_a_task(self, trace: OpenTrace, crash: Crash, is_alone: bool) -> list[Turn]:
+    def _turns_of_a_task(self, trace: OpenTrace, crash: Crash) -> list[Turn]:
         """Empty unless the steps reached their end, and the missing span above them may be no agent's."""
         run, lost = crash.rebuilt.run, self.lost_requests
         if (
@@ -264,7 +280,7 @@ class Closer:
         ):
             return []
         lost.notice(self._recorder.result)
-        turns = self._plain.without_request(trace, crash.trees, is_alone=is_alone)
+        turns = self._plain.without_request(trace, crash.trees)
         is_likely = lost.are_possible or lost.is_known_as_plain(run) or has_its_own_span(turns[-1].members)
         have_ended = all(turn.rebuilt.has_ended and not turn.is_short for turn in turns)
         return turns if is_likely and have_ended and turns[-1].rebuilt.shows_agent else []

@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Iterator
+from hashlib import blake2b
 
 import msgspec
 
@@ -18,6 +19,11 @@ def service_of(span: Span) -> str:
 
 def run_id(trace_id: bytes, root_id: bytes) -> str:
     return f"{trace_id.hex()}-{root_id.hex()}"
+
+
+def stand_in_id(span_id: bytes, member: Span) -> bytes:
+    """For a run that cannot go by that span's id. It is the same every time, and no span's own."""
+    return blake2b(span_id + member.span_id, digest_size=SPAN_ID_BYTES).digest()
 
 
 def session_mark(session_id: str | None) -> int:
@@ -47,6 +53,11 @@ class Closing(msgspec.Struct, array_like=True, gc=False):
     """It has no agent span, and closed before the span above it came. That span may cover other turns."""
     turn_length: int | None = None
     """How many questions a whole turn under that span asks, if this one shows it. 0 if a span marks each."""
+    former_ids: tuple[str, ...] = ()
+    """Of the runs whose place it took. The store turns away a new run with one of these."""
+
+    def run_ids(self) -> tuple[str, ...]:
+        return self.run_id or run_id(self.trace_id, self.packed_span_ids[:SPAN_ID_BYTES]), *self.former_ids
 
     def span_ids(self) -> Iterator[bytes]:
         packed = self.packed_span_ids

@@ -7,6 +7,7 @@ before a run's first span to end, or between two of its spans that came in diffe
 from itertools import pairwise
 
 from spangauge.traces.assemble.held import Held
+from spangauge.traces.assemble.quota import Quota
 from spangauge.traces.assemble.waits import REMEMBERED_AGENTS
 from spangauge.traces.dialects import Rebuilt, Role
 from spangauge.traces.otlp.records import Span
@@ -22,27 +23,20 @@ class Doubts:
     """Learns whose runs only look as if they lacked something, and bounds what is kept of those."""
 
     def __init__(self) -> None:
-        self._clear_at: dict[tuple[str | None, str | None], float] = {}
+        self._quota = Quota(MOST_IN_VAIN, _ANOTHER_AFTER_S)
         self._filtering: set[str | None] = set()
         """The services that leave spans out on purpose."""
 
     def are_spent(self, run: Run, now: float) -> bool:
-        clear_at = self._clear_at.get((run.service_name, run.agent), now)
-        return clear_at > now + (MOST_IN_VAIN - 1) * _ANOTHER_AFTER_S
+        return self._quota.is_spent((run.service_name, run.agent), now)
 
     def allow(self, run: Run, now: float) -> bool:
         """Whether this doubtful run may be kept. If so, it is counted."""
-        if self.are_spent(run, now):
-            return False
-        if len(self._clear_at) >= REMEMBERED_AGENTS:
-            self._clear_at.clear()
-        agent = run.service_name, run.agent
-        self._clear_at[agent] = max(self._clear_at.get(agent, now), now) + _ANOTHER_AFTER_S
-        return True
+        return self._quota.take((run.service_name, run.agent), now)
 
     def confirm(self, run: Run, members: list[Held]) -> None:
         """Takes a run that got more spans."""
-        self._clear_at.pop((run.service_name, run.agent), None)
+        self._quota.give_back((run.service_name, run.agent), MOST_IN_VAIN)
         if run.service_name in self._filtering and run.complete and not _without_parent(members):
             self._filtering.remove(run.service_name)
 

@@ -3,11 +3,11 @@
 from spangauge.traces.assemble.closing import service_of
 from spangauge.traces.assemble.forest import Forest, Tree
 from spangauge.traces.assemble.lost_requests import LostRequests
-from spangauge.traces.assemble.plain_turns import PlainTurns, Turn, has_its_own_span
+from spangauge.traces.assemble.plain_turns import PlainTurns, Turn, has_its_own_span, stops_at_a_model_call
 from spangauge.traces.assemble.recorder import Recorder
 from spangauge.traces.assemble.trace import OpenTrace
 from spangauge.traces.assemble.waits import Waits
-from spangauge.traces.dialects import Role, is_model_call
+from spangauge.traces.dialects import Role
 
 _LONGEST_STEP_S = 3600.0
 """While other turns go on, only time tells a turn that died in a tool from one that waits for it."""
@@ -59,7 +59,9 @@ class EarlyTurns:
 
     def _is_finished(self, turn: Turn, hurries: bool) -> bool:
         wait = 0.0 if hurries else self._waits.missing_wait
-        if turn.is_short or not (turn.root.failed or _stops_at_a_reply(turn)):
+        # An agent's model may ask for a tool in plain words, and then that tool's span follows.
+        stops_at_a_reply = turn.rebuilt.has_ended and stops_at_a_model_call(turn)
+        if turn.is_short or not (turn.root.failed or stops_at_a_reply):
             wait = self._waits.idle_timeout if has_its_own_span(turn.members) else _LONGEST_STEP_S
         elif not (turn.length or has_its_own_span(turn.members)):  # nothing tells how many calls it has
             wait = self._waits.idle_timeout
@@ -69,9 +71,3 @@ class EarlyTurns:
         return heard_at + wait <= self._recorder.now and self._lost.has_no_agent(
             run, spans, is_named=is_named
         )
-
-
-def _stops_at_a_reply(turn: Turn) -> bool:
-    """An agent's model may ask for a tool in plain words, and then that tool's span follows."""
-    steps = [held.span for held in turn.members if held.role]
-    return turn.rebuilt.has_ended and is_model_call(max(steps, key=lambda span: span.end_ns))

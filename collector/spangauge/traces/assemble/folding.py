@@ -14,6 +14,8 @@ from spangauge.traces.otlp.folded import HOLE, Folded, Unfolding
 from spangauge.traces.otlp.records import Attributes, Event, LogRecord, Span
 
 _SHORTEST_CUT = 2048
+_LONGEST_CUT_WITH_MEDIA = 8 * 2**20
+"""Cutting copies a text several times, at up to four bytes a character. So a longer one is reduced first."""
 _DEEPEST_LIST = 4
 _ENTRY_BYTES = 48
 _RECORD_BYTES = 400
@@ -51,6 +53,8 @@ class Pieces:
         kind = type(value)
         if kind is str:
             if len(value) >= _SHORTEST_CUT and value[0] in "[{":
+                if len(value) > _LONGEST_CUT_WITH_MEDIA:
+                    value = without_media(value)
                 folded = self._continued(self._latest.get(key), value)
                 if folded is None:
                     folded = self._cut(value.encode())

@@ -41,7 +41,7 @@ class Holding:
                 self.touched.add(trace_id)
                 if trace.saved:
                     trace.due_at = self._timers.due_at(trace_id)
-        if self._saver and (refused := self._saver.allowance.refused):
+        if self._saver and (refused := self._saver.early_logs.refused):
             for trace_id in filter(refused.__contains__, trace_ids):
                 trace = self.open(trace_id)
                 trace.cut_until_ns = max(trace.cut_until_ns, refused[trace_id])

@@ -6,7 +6,7 @@ from spangauge.traces.assemble.callers import Callers
 from spangauge.traces.assemble.closing import STEP_GAP_NS, service_of
 from spangauge.traces.assemble.forest import Tree
 from spangauge.traces.assemble.trace import OpenTrace
-from spangauge.traces.dialects import calls_asked_for
+from spangauge.traces.dialects import calls_asked_for, framework_of, read_step
 from spangauge.traces.otlp.records import Span
 
 
@@ -20,9 +20,17 @@ class InnerAgents:
         self._is_open: dict[bytes, bool] = {}
 
     def include(self, run: Tree) -> bool:
+        if self._has_a_later_stage(run.top):
+            return True
         if (service_of(run.top), run.awaits) in self._trace.runs_under:
             return False
         return any(self._leads_to(orphan, run) for orphan in self._orphans)
+
+    def _has_a_later_stage(self, root: Span) -> bool:
+        if not (self._orphans and (framework := framework_of(root)) and (first := read_step(root))):
+            return False
+        later = (each.top for each in self._orphans if each.top.start_ns >= root.end_ns)
+        return any(framework.follows(span, first) for span in later)
 
     def _leads_to(self, orphan: Tree, run: Tree) -> bool:
         top, root = orphan.top, run.top

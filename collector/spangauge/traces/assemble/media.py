@@ -20,6 +20,8 @@ _NEXT_LINE = re.compile(rf"{_BREAK}({_CHARACTER}{{60,76}}+)")
 _END_OF_DATA = rf"""\Z|{_BREAK}|[<)]|\\{{0,15}}["'](?![^\s,>)\]}}\\"])"""
 """The end of a line, an element, a link or a string. A name would be followed by its value."""
 _LAST_LINE = re.compile(rf"{_BREAK}({_CHARACTER}{{1,76}}+)(={{0,2}}+)(?={_END_OF_DATA})")
+_END_OF_FILE = re.compile(rb"(?:IEND.{4}|\xff\xd9|\x00;|%%EOF\s*|PK\x05\x06.{18})\Z", re.S)
+"""Of PNG, JPEG, GIF, PDF and ZIP."""
 _DECLARED = re.compile(r"data:([\w.+-]+/[\w.+-]+);base64,\Z")
 _ESCAPED = re.compile(r"\\(?:u....|.)")
 _LEAST_VARIETY = 48
@@ -75,10 +77,15 @@ def _end_of_last_line(text: str, after_full_lines: int) -> int:
     """Data may end on a full line. In doubt the next one stays, since it can hold a secret or an id."""
     if found := _LAST_LINE.match(text, after_full_lines):
         data, padding = _unescaped(found[1]), found[2]
-        is_word = data in (data.lower(), data.upper(), data.capitalize()) or "-" in data or "_" in data
-        if len(data + padding) % 4 == 0 and (padding or not is_word):
+        full = _unescaped(re.sub(_BREAK, "", text[max(0, after_full_lines - 1000) : after_full_lines]))
+        last = data + padding
+        if len(last) % 4 == 0 and (_ends_a_file(full + last) or (padding and not _ends_a_file(full))):
             return found.end(1)
     return after_full_lines
+
+
+def _ends_a_file(data: str) -> bool:
+    return _END_OF_FILE.search(base64.urlsafe_b64decode(data[-32:])) is not None
 
 
 def _unescaped(data: str) -> str:

@@ -1,20 +1,19 @@
 """Makes runs of the turns of an app that has no agent span. `closer` decides when."""
 
 from collections.abc import Iterable
-from hashlib import blake2b
 from itertools import takewhile
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from spangauge.traces.assemble.closing import SPAN_ID_BYTES
+from spangauge.traces.assemble.closing import stand_in_id
 from spangauge.traces.assemble.doubts import may_lack_a_batch
 from spangauge.traces.assemble.forest import Tree
 from spangauge.traces.assemble.held import Held
 from spangauge.traces.assemble.rebuilding import Rebuilder
 from spangauge.traces.assemble.recorder import Recorder
 from spangauge.traces.assemble.trace import OpenTrace
-from spangauge.traces.dialects import Rebuilt, Role, split_into_turns, stated_session
+from spangauge.traces.dialects import Rebuilt, Role, is_model_call, split_into_turns, stated_session
 from spangauge.traces.otlp.records import Span
 
 _ROUNDING_NS = 10**7
@@ -47,15 +46,15 @@ class PlainTurns:
             ]
         return turns
 
-    def without_request(self, trace: OpenTrace, orphans: list[Tree], *, is_alone: bool = True) -> list[Turn]:
-        """As `of`, under a stand-in for the missing span above them. Only a turn alone may have its id."""
+    def without_request(self, trace: OpenTrace, orphans: list[Tree]) -> list[Turn]:
+        """As `of`, under a stand-in for the missing span above them."""
         tree = _under_a_stand_in(trace, orphans)
         if turns := self._many(trace, tree, is_open=True):
             return turns
         root, members = _as_one(tree)
-        if is_alone and not trace.closings:
-            return [self._turn(trace, tree, root, members)]
-        return [self._one_of_many(trace, tree, members, root if is_alone else None)]
+        if trace.closings:
+            return [self._one_of_many(trace, tree, members)]
+        return [self._turn(trace, tree, root, members)]
 
     def among_many(self, trace: OpenTrace, orphans: list[Tree]) -> list[Turn]:
         """As `without_request`, but empty unless the missing span covers several turns."""
@@ -98,6 +97,11 @@ class PlainTurns:
         for span_ids, length, is_short in split_into_turns(spans, known, is_open=is_open):
             members = [by_id[span_id] for span_id in span_ids]
             turns.append(self._one_of_many(trace, tree, members)._replace(length=length, is_short=is_short))
+        # Where other turns answer, one that ran its tool and said nothing has not gone on in another trace.
+        if known or any(turn.rebuilt.has_ended and not turn.rebuilt.run.error for turn in turns):
+            for turn in turns:
+                if turn.rebuilt.is_unfinished and not stops_at_a_model_call(turn):
+                    turn.rebuilt.is_unfinished, turn.rebuilt.shows_agent = False, True
         return turns
 
     def _one_of_many(
@@ -121,6 +125,11 @@ def has_its_own_span(members: list[Held]) -> bool:
     ids = {held.span.span_id for held in members}
     tops = [held for held in members if held.span.parent_id not in ids]
     return len(tops) == 1 and not tops[0].role
+
+
+def stops_at_a_model_call(turn: Turn) -> bool:
+    steps = [held.span for held in turn.members if held.role]
+    return is_model_call(max(steps, key=lambda span: span.end_ns))
 
 
 def is_in_background(tree: Tree) -> bool:
@@ -177,7 +186,6 @@ def _root_of(members: list[Held], shared: list[Span]) -> Span:
         return replace(members[0].span, attributes=attributes | members[0].span.attributes)
     first = min((held.span for held in members), key=lambda span: (span.start_ns, span.span_id))
     end_ns = max(held.span.end_ns for held in members)
-    # The id is the run's too, so it must be the same every time, and no span's own.
-    span_id = blake2b(top.span_id + first.span_id, digest_size=SPAN_ID_BYTES).digest()
+    span_id = stand_in_id(top.span_id, first)
     root = replace(top, span_id=span_id, attributes=attributes, failed=False, events=())
     return replace(root, start_ns=first.start_ns, end_ns=end_ns)

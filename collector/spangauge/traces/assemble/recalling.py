@@ -64,6 +64,7 @@ def forget_old(trace: OpenTrace) -> None:
     if not (gone := by_end[: -trace.remembers]):
         return
     trace.forget(gone)
+    trace.run_ids.difference_update(*(each.run_ids() for each in gone))
     trace.forgotten_until_ns = max(trace.forgotten_until_ns, gone[-1].end_ns + STEP_GAP_NS)
     trace.runs_under = dict(sorted(trace.runs_under.items(), key=lambda each: each[1][1])[-trace.remembers :])
     if trace.sleepers:

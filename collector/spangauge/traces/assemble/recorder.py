@@ -3,7 +3,15 @@
 import math
 from collections.abc import Sequence
 
-from spangauge.traces.assemble.closing import STEP_GAP_NS, Closing, service_of, session_mark
+from spangauge.traces.assemble.closing import (
+    SPAN_ID_BYTES,
+    STEP_GAP_NS,
+    Closing,
+    run_id,
+    service_of,
+    session_mark,
+    stand_in_id,
+)
 from spangauge.traces.assemble.doubts import Doubts
 from spangauge.traces.assemble.forest import Tree
 from spangauge.traces.assemble.held import Held
@@ -70,6 +78,9 @@ class Recorder:
         elif awaits is not None and self.outages.may_have_cut(run, first, members, self.now, is_open_ended):
             run.partial, run.usage_partial, run.limit = True, True, OUTAGE
             run.cost_usd = None
+        earlier = self._take_earlier(trace, members)
+        inherited = {each for old in earlier if old.closing for each in old.closing.run_ids()}
+        run.id = _free_id(trace, run, members[0].span, inherited)
         span_ids = [held.span.span_id for held in members]
         if not run.complete:
             parents = {held.span.parent_id for held in members} - trace.spans.keys()
@@ -88,11 +99,13 @@ class Recorder:
             session_mark=session_mark(self.as_stored(run.session_id)) if first.parent_id else 0,
             is_turn=is_turn,
             turn_length=turn_length,
+            former_ids=tuple(sorted(inherited - {run.id})),
         )
+        trace.run_ids.add(run.id)
         if self.saver and awaits is not None:
             closing.run_id, closing.lacked_a_parent = run.id, any(awaits)
-        if trace.sleepers:
-            closing = self._correct(trace, run, closing, members)
+        if earlier:
+            closing = self._correct(trace, run, closing, members, earlier)
         else:
             self._record(run, closing, (), members)
         if run.complete:
@@ -113,18 +126,18 @@ class Recorder:
         self.lineage.learn(run, root, spans, now)
         return closing
 
-    def _correct(self, trace: OpenTrace, run: Run, closing: Closing, members: list[Held]) -> Closing:
+    def _correct(
+        self, trace: OpenTrace, run: Run, closing: Closing, members: list[Held], earlier: list[Provisional]
+    ) -> Closing:
         """Replaces the provisional runs that these spans were part of. Gives the closing that then holds."""
-        earlier = self._take_earlier(trace, members)
         stored = [each.closing for each in earlier if each.closing]
         if stored:
             closing.run_id, closing.revision = run.id, max(each.revision for each in stored) + 1
         logs = len(trace.logs_of(members))
         if len(earlier) == len(stored) == 1 and _is_unchanged(earlier[0], closing, logs):
             return stored[0]
-        if earlier:
-            self.doubts.confirm(run, members)
-            self.lineage.corrected(run, closing, stored, self.now)
+        self.doubts.confirm(run, members)
+        self.lineage.corrected(run, closing, stored, self.now)
         self._record(run, closing, stored, members)
         return closing
 
@@ -152,11 +165,10 @@ class Recorder:
     def keep_logs(self, trace: OpenTrace, received_by: float = math.inf) -> None:
         """Records whose span is overdue go on waiting in the store."""
         if self.saver and (logs := trace.early_logs(received_by)):
-            if trace.spans or trace.closings or self.saver.allowance.take(logs[0], self.now):
+            if self.saver.early_logs.admit(trace, logs, self.now):
                 self.saver.keep_logs(trace, logs, self.result)
             else:
                 self.result.ignored_traces["no_spans"] += 1
-                self.saver.allowance.refuse(trace.id, logs)
             trace.remove((), {log.record.span_id for log in logs})
 
     def drop_late(self, trace: OpenTrace, members: list[Held]) -> None:
@@ -199,6 +211,17 @@ class Recorder:
             logs = len(trace.logs_of(members))
             kept = Kept(run_id, revision, missing, member.span.span_id, logs, is_open_ended, may_lack_steps)
             self.saver.keep(trace, kept, members, closing, self.now, self.result)
+
+
+def _free_id(trace: OpenTrace, run: Run, member: Span, inherited: set[str]) -> str:
+    """An id passes only from a run to the one that replaces it."""
+    name, root_id = run.id, bytes.fromhex(run.id[-2 * SPAN_ID_BYTES :])
+    # A missing parent may have given its id to a run that only the store remembers.
+    is_unsure = bool(trace.forgotten_until_ns) and not run.complete
+    while name not in inherited and (is_unsure or name in trace.run_ids):
+        root_id, is_unsure = stand_in_id(root_id, member), False
+        name = run_id(trace.id, root_id)
+    return name
 
 
 def _is_unchanged(earlier: Provisional, closing: Closing, logs: int) -> bool:

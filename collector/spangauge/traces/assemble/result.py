@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from spangauge.traces.assemble.closing import Closing
 from spangauge.traces.assemble.runless import Runless
-from spangauge.traces.assemble.shelf import Agent, Nesting, Part, Silence
+from spangauge.traces.assemble.shelf import Agent, Nesting, Part, Shelf, Silence
 from spangauge_scorers import Run
 
 
@@ -44,6 +44,13 @@ class Assembled:
         if traces:
             self.runless.update(traces)
             self.ignored_traces["no_agent"] += sum(traces.values())
+
+    def bodies(self, shelf: Shelf, part_ids: list[int]) -> dict[int, bytes]:
+        """As they will be once this is stored."""
+        unstored = {each: self.parts[each].body for each in part_ids if each in self.parts}
+        unstored |= {each: self.rewritten[each] for each in part_ids if each in self.rewritten}
+        stored = [each for each in part_ids if each not in unstored]
+        return {**(shelf.bodies(stored) if stored else {}), **unstored}
 
     def drop_replaced(self) -> None:
         """In a backlog, a run may be replaced before it was ever stored."""

@@ -8,15 +8,15 @@ from itertools import islice
 from msgspec.structs import replace
 
 from spangauge.traces.assemble.closing import Closing
-from spangauge.traces.assemble.early_logs import NOBODY, Allowance, by_owner
+from spangauge.traces.assemble.early_logs import EarlyLogs, at_work
 from spangauge.traces.assemble.folding import Pieces
 from spangauge.traces.assemble.held import Held, HeldLog
-from spangauge.traces.assemble.packing import DAMAGE, Packed, Packer, Unpacked, outline_of, reach_ns, unpack
+from spangauge.traces.assemble.packing import DAMAGE, Packed, Packer, Unpacked, outline_of, unpack
 from spangauge.traces.assemble.provisional import Provisional
 from spangauge.traces.assemble.recalling import recall_since
 from spangauge.traces.assemble.redaction import Seals, joined
 from spangauge.traces.assemble.result import Assembled
-from spangauge.traces.assemble.shelf import Kept, Owner, Part, Shelf
+from spangauge.traces.assemble.shelf import Kept, Part, Shelf
 from spangauge.traces.assemble.trace import OpenTrace, Saved
 from spangauge.traces.assemble.withheld import Withheld
 from spangauge.traces.assemble.word_index import WordIndex
@@ -33,7 +33,7 @@ class Saver:
     def __init__(self, shelf: Shelf, packer: Packer) -> None:
         self.shelf = shelf
         self._packer = packer
-        self.allowance = Allowance()
+        self.early_logs = EarlyLogs(shelf, packer)
         self.withheld = Withheld()
 
     def as_stored(self, session_id: str | None) -> str | None:
@@ -43,7 +43,7 @@ class Saver:
     def load(self, trace: OpenTrace, result: Assembled) -> None:
         """Brings back the trace's saved spans, and those of the provisional runs that they rouse."""
         if trace.saved and trace.saved.to_load:
-            restored = _unpacked(trace, self._bodies(trace.saved.to_load, result).values())
+            restored = _unpacked(trace, result.bodies(self.shelf, trace.saved.to_load).values())
             starts = [
                 *(held.span.start_ns for held in restored.spans),
                 *(log.record.time_ns for log in restored.logs),
@@ -53,7 +53,7 @@ class Saver:
             _restore(trace, restored, were_asleep=False)
             trace.saved.to_load = []
         while (sleepers := trace.sleepers) and sleepers.roused:
-            bodies = self.withheld.filled(self._bodies([run.part_id for run in sleepers.roused], result))
+            bodies = self.withheld.filled(result.bodies(self.shelf, [run.part_id for run in sleepers.roused]))
             for run in [run for run in sleepers.roused if self._is_better_as_stored(trace, run)]:
                 sleepers.settled.append(run.part_id)
                 bodies.pop(run.part_id, None)
@@ -63,7 +63,7 @@ class Saver:
             for run in roused:
                 restored = _unpacked(trace, [bodies[run.part_id]])
                 if run.kept.only_logs:
-                    self._reopen_logs(trace, run.part_id, restored.logs)
+                    self.early_logs.reopen(trace, run.part_id, restored.logs)
                 else:
                     sleepers.open.setdefault(run.kept.member, []).append(run)
                 _restore(trace, restored, were_asleep=True)
@@ -77,14 +77,6 @@ class Saver:
         return not is_whole and any(
             each in trace.spans and not trace.spans[each].role for each in run.kept.awaits
         )
-
-    def _reopen_logs(self, trace: OpenTrace, part_id: int, logs: list[HeldLog]) -> None:
-        """Their part goes as an open one does: once all that it holds is in a run or saved anew."""
-        saved = trace.saved = trace.saved or Saved()
-        saved.parts.append(part_id)
-        saved.is_stale = True
-        if logs:
-            self.allowance.give_back(logs[0])
 
     def save(self, trace: OpenTrace, result: Assembled) -> None:
         """Adds a part with what is new, or replaces all parts if they hold spans that have left.
@@ -109,9 +101,7 @@ class Saver:
             each.is_saved = True
         saved.pieces.update(packed.pieces)
         if logs and not spans:
-            owners = by_owner(logs, ())
-            owner = next(iter(owners)) if len(owners) == 1 else NOBODY
-            parts = [self._part_of_logs(trace, trace.due_at, None, logs, owner, packed.body)]
+            parts = [self.early_logs.open_part(trace, logs, packed.body)]
         else:
             parts = self._open_parts(trace, saved, spans, packed.body)
         for part in parts:
@@ -165,21 +155,7 @@ class Saver:
         self._shelve(trace, Provisional(part.id, kept, closing), part, content, result)
 
     def keep_logs(self, trace: OpenTrace, logs: list[HeldLog], result: Assembled) -> None:
-        """Records without their span. The runs that were at work tell what is secret in them, and whose."""
-        is_shared = len(trace.closings) > 1 or any(held.role for held in trace.spans.values())
-        seals, owners = trace.seals, {NOBODY} if is_shared else set()
-        for body in self._bodies(_at_work(trace, logs), result).values():
-            with suppress(*DAMAGE):  # loading it will report that
-                run = unpack([body])
-                seals = joined(seals, run.seals)
-                owners.add(owner_of(held.span for held in run.spans))
-        for owner, own in by_owner(logs, owners).items():
-            content = Unpacked([], own, trace.cut_until_ns, seals=seals)
-            body = self._packer.pack(content, also=seals).body
-            awaits = sorted({log.record.span_id for log in own})
-            kept = Kept("", 0, awaits, b"", len(own), only_logs=True)
-            # They may be kept several times, and their day still runs from their arrival.
-            part = self._part_of_logs(trace, min(log.received_at for log in own), kept, own, owner, body)
+        for kept, part, content in self.early_logs.parts(trace, logs, result):
             self._shelve(trace, Provisional(part.id, kept, None), part, content, result)
 
     def _shelve(
@@ -193,9 +169,9 @@ class Saver:
     def _survey(self, trace: OpenTrace, saved: Saved, early: list[HeldLog], result: Assembled) -> None:
         """Learns the pieces and seals of the parts that new spans, and logs without one, go on from."""
         kept = [run.part_id for run in trace.sleepers.roused] if trace.sleepers else []
-        kept += _at_work(trace, early)
+        kept += at_work(trace, early)
         seals = []
-        for part_id, packed in self._bodies(saved.to_survey + kept, result).items():
+        for part_id, packed in result.bodies(self.shelf, saved.to_survey + kept).items():
             with suppress(*DAMAGE):  # loading it will report that
                 body = outline_of(packed)
                 seals.append(body.seals)
@@ -208,7 +184,7 @@ class Saver:
         """Only a trace with private values needs it, so it is brought up to date here."""
         words = saved.words = saved.words or WordIndex()
         unread = saved.parts[len(words.parts) :]
-        bodies = self._bodies(unread, result)
+        bodies = result.bodies(self.shelf, unread)
         for part_id in unread:
             text = ""
             with suppress(KeyError, *DAMAGE):  # a deletion may have taken it
@@ -218,7 +194,7 @@ class Saver:
 
     def _hide_in(self, part_ids: list[int], later: Packed, result: Assembled) -> None:
         """A value may stand without its label in the spans that were saved before."""
-        for part_id, packed in self._bodies(part_ids, result).items():
+        for part_id, packed in result.bodies(self.shelf, part_ids).items():
             with suppress(*DAMAGE):
                 if body := self._packer.without_repeats(packed, later):
                     result.rewritten[part_id] = body
@@ -255,25 +231,6 @@ class Saver:
         owner = service, environment, session_id
         return Part(secrets.randbits(63), trace.id, due_at, kept, *owner, started_at, body, ended_at)
 
-    def _part_of_logs(
-        self,
-        trace: OpenTrace,
-        due_at: float,
-        kept: Kept | None,
-        logs: list[HeldLog],
-        owner: Owner,
-        body: bytes,
-    ) -> Part:
-        started_at, ended_at = min(log.time_ns for log in logs) / 1e9, reach_ns((), logs) / 1e9
-        owner = owner[0], owner[1], self.as_stored(owner[2])
-        return Part(secrets.randbits(63), trace.id, due_at, kept, *owner, started_at, body, ended_at)
-
-    def _bodies(self, part_ids: list[int], result: Assembled) -> dict[int, bytes]:
-        unstored = {each: result.parts[each].body for each in part_ids if each in result.parts}
-        unstored |= {each: result.rewritten[each] for each in part_ids if each in result.rewritten}
-        stored = [each for each in part_ids if each not in unstored]
-        return {**(self.shelf.bodies(stored) if stored else {}), **unstored}
-
 
 def _bare_plain_spans(trace: OpenTrace, but: set[bytes]) -> list[Held]:
     """Only their place in the tree, since they may be of another conversation, which can be deleted."""
@@ -282,12 +239,6 @@ def _bare_plain_spans(trace: OpenTrace, but: set[bytes]) -> list[Held]:
         for held in islice(reversed(trace.spans.values()), _NEAR_SPANS)
         if not (held.role or held.span.span_id in but)
     ]
-
-
-def _at_work(trace: OpenTrace, logs: list[HeldLog]) -> list[int]:
-    """The parts of the provisional runs that these records may belong to."""
-    times = [log.time_ns for log in logs]
-    return trace.sleepers.at_work(min(times), max(times)) if trace.sleepers and times else []
 
 
 def _content(trace: OpenTrace, spans: list[Held], logs: list[HeldLog]) -> Unpacked:

@@ -58,6 +58,7 @@ class OpenTrace:
         "remembers",
         "removed",
         "rests_until",
+        "run_ids",
         "runs_under",
         "saved",
         "seals",
@@ -87,6 +88,8 @@ class OpenTrace:
         """Those of the closings that had no root."""
         self.closed_ids: frozenset[bytes] | set[bytes] = _NOTHING
         self.closed_services: frozenset[str] = _NOTHING
+        self.run_ids: set[str] = set()
+        """Those that its runs have or had, also while a run is being corrected."""
         self.sleepers: Sleepers | None = None
         self.runs_under: dict[tuple[str, bytes], tuple[int, int]] = {}
         """By a service and a span above its whole runs: when the first and the last of them began."""
@@ -134,6 +137,7 @@ class OpenTrace:
             self.closings, self.closed_ids = [], set()
         self.closings.append(closing)
         self.closed_ids.update(span_ids)
+        self.run_ids.update(closing.run_ids())
         if closing.service not in self.closed_services:
             self.closed_services |= {closing.service}
         if not closing.complete:

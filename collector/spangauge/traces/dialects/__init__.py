@@ -7,7 +7,9 @@ and `builder` makes the Run from the steps alone.
 
 from spangauge.traces.dialects.base import DialectOptions, Rebuilt, Role, RunSpans
 from spangauge.traces.dialects.builder import rebuild, rebuild_all
+from spangauge.traces.dialects.frameworks import framework_of
 from spangauge.traces.dialects.genai import SESSION_ID, TOOL_DEFINITIONS
+from spangauge.traces.dialects.invocations import may_cover_turns, split_invocations
 from spangauge.traces.dialects.labels import place_of
 from spangauge.traces.dialects.metadata import spellings_of
 from spangauge.traces.dialects.plain_apps import needs_an_agent, stated_session

@@ -13,6 +13,14 @@ _ANSWERS = ("answer", "final_answer", "final_output", "output", "response", "res
 _MESSAGE_REPR = re.compile(
     r"""(?:\w+\()?content=('(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"),? additional_kwargs="""
 )
+ROUTE_KEY = r"(?:next\w*|goto|route|jump_to)"
+# LangChain and LangGraph put these in the place of an answer, and return as if all were well.
+_GAVE_UP = re.compile(
+    r"Model call failed after \d+ attempts? with (?P<error>\w+): "
+    r"|Model call limits exceeded: (?:thread|run) limit \("
+    r"|(?:Tool|'[^']+' tool) call limit reached: (?:thread|run) limit exceeded \("
+    r"|Sorry, need more steps to process this request\.$"
+)
 
 
 def read_inputs(step: Step, value: Any) -> None:
@@ -49,12 +57,30 @@ def read_outputs(step: Step, value: Any) -> None:
         step.outputs = value
     elif type(value) is dict:
         step.outputs = value.get("structured_response")
+    is_last_word = True
     if last and not stated:
         reply = read_message(last)
         stated = reply.text if reply.role == "assistant" and not reply.requests else None
         if type(value) is dict and "messages" in value:  # A graph's state shows where the turn stands.
             step.paused, step.ends_turn = bool(reply.requests), reply.role == "tool"
+            is_last_word = _gained_only_messages(step, value)
+            if reply.answer in ("", step.input) and not (stated or step.paused or step.ends_turn):
+                step.said_nothing = is_last_word
+            elif is_last_word and reply.role == "user" and last.get("name") and step.input:
+                stated = reply.text  # A supervisor's workers report as users, under their own names.
+    if stated and is_last_word and (ending := _GAVE_UP.match(stated)):
+        step.fail(ending["error"] or "LimitReached", stated)
     step.output = step.output or stated
+
+
+def _gained_only_messages(graph: Step, state: dict[str, Any]) -> bool:
+    """Otherwise the answer may stand under a key of the app's own."""
+    given = graph.inputs if type(graph.inputs) is dict else {}
+    return all(
+        re.fullmatch(ROUTE_KEY, key)
+        for key, value in state.items()
+        if key != "messages" and value and not isinstance(value, int | float) and value != given.get(key)
+    )
 
 
 def _messages_in(value: Any) -> list[Any]:

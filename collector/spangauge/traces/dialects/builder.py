@@ -36,6 +36,7 @@ from spangauge.traces.dialects.plain_apps import (
     is_our_judge,
     is_unfinished,
     name_after_service,
+    needs_an_agent,
 )
 from spangauge.traces.dialects.reader import read_steps, role_of
 from spangauge.traces.dialects.retrieval import retrieved
@@ -163,7 +164,7 @@ class _Draft:
     def read_calls(self) -> None:
         run, steps, start_ns = self.run, self.steps, self.spans[0].start_ns
         self.earlier = earlier_exchanges(self.own[0]) if self.given.is_plain and self.own else []
-        self.awaits_tool_span = read_tool_calls(run, self.earlier + self.exchanges, start_ns)
+        self.awaits_tool_span = read_tool_calls(run, steps, self.earlier + self.exchanges, self.spans)
         if run.tools is None and run.tool_calls:
             run.tools = declared_tools(run, steps.all)
         if any(map(_HOSTED_CALLS, steps.models)):
@@ -237,8 +238,9 @@ def _shows_agent(run: Run, root: Span | None, steps: list[Placed], exchanges: li
     if run.steps is None and steps and _serves_tools(root or steps[0].step.span):
         return False
     if root is None:
-        in_graph = any(placed.step.kind == "chain" for placed in steps)
-        return bool(run.tool_calls or (exchanges and in_graph) or (run.agent and _names_agent(steps)))
+        spans = [placed.step.span for placed in steps]
+        is_inside = any(placed.step.kind == "chain" for placed in steps) or needs_an_agent(spans)
+        return bool(run.tool_calls or (exchanges and is_inside) or (run.agent and _names_agent(steps)))
     return bool(exchanges) or role_of(root) not in (Role.CHAIN, Role.FUNCTION) or _names_agent(steps)
 
 

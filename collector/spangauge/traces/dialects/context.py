@@ -11,6 +11,8 @@ from spangauge.traces.dialects.step import ModelMessage, Step
 from spangauge_scorers.core.run import SEARCH_GAP, Run
 
 _KEPT_TURNS = "the earlier turns are kept by the model's provider"
+_USUAL_LIMIT = 128
+"""How many attributes an OpenTelemetry SDK keeps of a span."""
 
 
 def read_context(run: Run, steps: Outline) -> None:
@@ -86,7 +88,13 @@ def _gap(model: Step, turns: list[ModelMessage], instructions: str | None, *, is
             return "the model was given an image, a sound or a file"
         if turn.role == "system" and not turn.texts:
             return "the instructions were not captured"
-    return "a model's prompt was not captured" if is_whole and model.has_content and not turns else None
+    if turns or not (is_whole and model.has_content):
+        return None
+    if len(model.span.attributes) == _USUAL_LIMIT:
+        return (
+            f"a model's prompt was cut at {_USUAL_LIMIT} attributes, so raise OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT"
+        )
+    return "a model's prompt was not captured"
 
 
 def _gap_at_provider(model: Step) -> str | None:

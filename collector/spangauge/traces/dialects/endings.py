@@ -1,6 +1,7 @@
 """How a run ended: in an error, at a guardrail, or neither. The root's status does not always say."""
 
 import re
+from itertools import zip_longest
 
 from spangauge.traces.dialects.failures import (
     error_in,
@@ -17,6 +18,8 @@ from spangauge_scorers.core.run import Run
 # The OpenAI Agents SDK's status, and the exceptions with which guardrails stop a run.
 _TRIPWIRE = re.compile(r"""Guardrail tripwire triggered: \{'guardrail': ['"](.+?)['"][,}]""")
 _TRIPPED = re.compile(r"Tripwire|Guardrail\w*(Triggered|Tripped|Blocked|Violation|Intervened)|^PIIDetection")
+_UNWINDING_NS = 100_000_000
+"""A cancellation has reached every span of a run within this time."""
 
 
 def read_ending(run: Run, root: Span, own: list[Step]) -> None:
@@ -30,12 +33,50 @@ def read_ending(run: Run, root: Span, own: list[Step]) -> None:
         return
     if root.failed and not has_failed(root):
         return
-    if _has_answer(own) or any(_left_on_purpose(step.span) for step in marked):
+    has_left = any(_left_on_purpose(step.span) for step in marked)
+    if has_left or _has_answer(own):
         causes = [span for span in causes if not was_stopped(span)]
     if causes:
         named = (span for span in causes if span is root or error_type(span) != "Error")
         cause = next(named, causes[0])
         run.error, run.error_message = error_type(cause), error_message(cause)
+    elif not has_left and (cut := _cut_short(own)):
+        callee = "an answer" if cut.kind == "agent" else cut.tool or cut.requested_model or "its model"
+        run.error, run.error_message = "CancelledError", f"The run was stopped while it waited for {callee}."
+
+
+def _cut_short(own: list[Step]) -> Step | None:
+    """The step for which the run was still waiting when it was cancelled, as by a timeout."""
+    marks = (True, None) if any(step.has_content for step in own) else (True,)
+    if not (cancelled := [step for step in own if step.was_cancelled in marks]):
+        return None
+    cut = max(cancelled, key=lambda step: step.span.end_ns)
+    if cut.kind == "agent":
+        return None if _has_answer(own) else cut
+    if cut.kind == "model" and _had_answered(own):  # an app may give up on a title or a spare branch
+        return None
+    others = (step for step in own if step.was_cancelled not in marks)
+    return None if any(_did_without(step, cut.span) for step in others) else cut
+
+
+def _had_answered(own: list[Step]) -> bool:
+    """Some model call asked for no tool. With content off, no tool followed it."""
+    calls = [step for step in own if step.kind in ("model", "tool")]
+    return any(
+        not (step.reply.requests if step.reply else later and later.kind == "tool")
+        for step, later in zip_longest(calls, calls[1:])
+        if step.kind == "model" and step.was_cancelled is False and not step.span.failed
+    )
+
+
+def _did_without(step: Step, cut: Span) -> bool:
+    """The run went on after the cancelled call, or dropped it because another branch had just finished."""
+    other = step.span
+    if step.kind not in ("model", "tool"):
+        return other.end_ns >= cut.end_ns and _states_an_answer(step)
+    if other.start_ns <= cut.start_ns and cut.end_ns <= other.end_ns:  # a model's span may cover its tools
+        return other.end_ns > cut.end_ns + _UNWINDING_NS
+    return other.end_ns > max(cut.start_ns, cut.end_ns - _UNWINDING_NS)
 
 
 def _ended_the_run(failed: Step, own: list[Step]) -> bool:

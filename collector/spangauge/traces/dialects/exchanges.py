@@ -90,7 +90,12 @@ def _last_attempts(requests: list[CallRequest], tools: list[Step]) -> list[Step]
 
 
 def _without_handoff(calls: list[Call], handoff: Step) -> list[Call]:
-    """The span does not name the tool that the model called, so its request is one that has no span."""
+    """The span does not name the tool that the model called, so its request is one that has no span.
+
+    Of several handoffs only one runs, and its span is marked as failed.
+    """
+    if handoff.span.failed:
+        return [call for call in calls if call.step and call.step is not handoff]
     request = next((call for call in reversed(calls) if call.step is None), None)
     return [call for call in calls if call.step is not handoff and call is not request]
 

@@ -32,7 +32,7 @@ class Outline(msgspec.Struct, gc=False):
     childless_agents: list[Span]
     """Those that are inside no tool call."""
     has_failures: bool = False
-    """One of `own` has an error status."""
+    """One of `own` has an error status, or may have been cancelled."""
     asides: list[Placed] = []
     """The model calls of helpers that are in no other list. Only their tokens count."""
 
@@ -103,7 +103,7 @@ def _selections(every: list[Placed]) -> Outline:
         step = placed.step
         if not placed.tool:
             steps.own.append(step)
-            if step.span.failed:
+            if step.span.failed or step.was_cancelled is not False:
                 steps.has_failures = True
         if step.kind == "model":
             steps.models.append(placed)

@@ -28,6 +28,7 @@ def is_paused(speaker: Step | None, steps: Outline, last: Exchange | None) -> bo
     return any(
         tool.calls_models
         and tool.args is not None
+        and not tool.was_cancelled
         and not (tool.result or tool.error or tool.span.failed or tool.ends_turn or tool.is_handoff)
         for tool in last.tools
     )

@@ -59,7 +59,7 @@ def split_into_turns(run_spans: RunSpans, known: Mapping[bytes, int], *, is_open
     for span in spans:
         if (at := turn_of.get(span.span_id, _SHARED)) != _SHARED:
             turns[at].span_ids.append(span.span_id)
-    return turns
+    return [each for each in turns if each.span_ids]  # a call with another turn's below it is shared
 
 
 def _calls(spans: list[Span], models: list[Placed], steps: Mapping[bytes, Step]) -> list[Call]:

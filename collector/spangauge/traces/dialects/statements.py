@@ -1,13 +1,17 @@
 """What agents and tools say on their own spans, which adds to what the model calls show or replaces it."""
 
+import re
+
 import msgspec
 
-from spangauge.traces.dialects.application import earlier_turns
+from spangauge.traces.dialects.application import ROUTE_KEY, earlier_turns
 from spangauge.traces.dialects.conversation import read_opening
 from spangauge.traces.dialects.outline import Placed
 from spangauge.traces.dialects.step import Step, tool_declaration
 from spangauge.traces.otlp.records import Span
 from spangauge_scorers.core.run import Run, ToolDeclaration
+
+_ROUTE_TO_END = re.compile(rf'^finish$|"{ROUTE_KEY}": ?"(?:finish|end|__end__)"', re.I)
 
 
 def spokesman(root: Span | None, steps: list[Step]) -> Step | None:
@@ -46,6 +50,8 @@ def prefer_what_the_root_states(run: Run, root: Step) -> None:
         run.output = run.output if root.output is None else root.output or run.output or ""
         if run.steps is None and run.output is None and run.outputs is not None:
             run.output = msgspec.json.encode(run.outputs).decode()
+        if root.said_nothing and run.output and not run.paused and _ROUTE_TO_END.search(run.output.strip()):
+            run.output = ""
 
 
 def _only_text(root: Step, prompted: str | None) -> str | None:

@@ -112,12 +112,16 @@ class Step(msgspec.Struct, gc=False):
     agent: str | None = None
     version: str | None = None
     session_id: str | None = None
+    was_cancelled: bool | None = False
+    """It never returned, which its status need not show. None if content off leaves the same empty span."""
 
     # An agent or chain, where its own span holds content.
     input: str | None = None
     inputs: Any = None
     output: str | None = None
     outputs: Any = None
+    said_nothing: bool = False
+    """A graph's messages end on the user's or on an empty reply, and nothing else could hold an answer."""
     calls_models: bool = False
     """Its framework always records model calls."""
 
@@ -175,6 +179,10 @@ class Step(msgspec.Struct, gc=False):
     """The tool did not run, because a person refused."""
     resumes: bool = False
     """The agent or chain was invoked to take up a paused turn."""
+
+    def fail(self, error: str, message: str) -> None:
+        """For a failure that its framework returns as if it were an answer."""
+        self.span = msgspec.structs.replace(self.span, failed=True, status_message=f"{error}: {message}")
 
     def read_documents(self, documents: Any) -> None:
         self.documents, self.document_details = document_texts(documents), document_details(documents)

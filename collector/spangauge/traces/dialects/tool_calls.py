@@ -4,7 +4,10 @@ from collections import Counter, defaultdict
 
 from spangauge.traces.dialects.exchanges import Call, Exchange
 from spangauge.traces.dialects.failures import described_error, error_in, is_interrupt, text_of_blocks
+from spangauge.traces.dialects.makers import read_makers
 from spangauge.traces.dialects.messages import result_in
+from spangauge.traces.dialects.outline import Outline
+from spangauge.traces.otlp.records import Span
 from spangauge_scorers.core.run import Run, ToolCall, ToolDeclaration
 from spangauge_scorers.core.shared import once_if_shared
 
@@ -13,12 +16,16 @@ def seconds(start_ns: int, end_ns: int) -> float | None:
     return (end_ns - start_ns) / 1e9 if end_ns >= start_ns else None
 
 
-def read_tool_calls(run: Run, exchanges: list[Exchange], start_ns: int) -> bool:
+def read_tool_calls(run: Run, steps: Outline, exchanges: list[Exchange], spans: list[Span]) -> bool:
     """Fills in the calls and the declared tools. True if the span of a requested call may still come."""
     calls_inside: dict[bytes, list[ToolCall]] = {b"": run.tool_calls}
     model_calls: dict[bytes, int] = {}
     offers: dict[bytes, dict[str, int]] = {}
     seen: list[tuple[ToolCall, dict[str, int]]] = []
+    made: list[tuple[ToolCall, Call, Exchange]] = []
+    kinds = [each.step.kind for each in steps.all]
+    may_be_team = kinds.count("agent") > 1 or kinds.count("chain") > 1
+    start_ns = spans[0].start_ns
     awaits_span = False
     for exchange in exchanges:
         inside, model = exchange.place.tool, exchange.model
@@ -33,6 +40,8 @@ def read_tool_calls(run: Run, exchanges: list[Exchange], start_ns: int) -> bool:
                 offers[model.span.parent_id] = offered or {}
         for call in exchange.calls:
             tool_call = _tool_call(call, number, start_ns)
+            if may_be_team:
+                made.append((tool_call, call, exchange))
             calls_inside.setdefault(inside, []).append(tool_call)
             if offered:
                 seen.append((tool_call, offered))
@@ -48,6 +57,8 @@ def read_tool_calls(run: Run, exchanges: list[Exchange], start_ns: int) -> bool:
         for tool_call, offered in seen:
             if versions[tool_call.name] > 1:
                 tool_call.declaration = offered.get(tool_call.name)
+    if made:
+        read_makers(made, steps, spans)
     return awaits_span
 
 
@@ -105,6 +116,6 @@ def _tool_call(call: Call, model_call: int | None, start_ns: int) -> ToolCall:
         if span.failed and tool_call.error is None:
             tool_call.error = described_error(span)
         tool_call.failed = tool_call.error is not None
-        if step.paused or step.declined or (span.failed and is_interrupt(span)):
+        if step.paused or step.declined or (is_interrupt(span) if span.failed else step.was_cancelled):
             tool_call.failed = tool_call.error = None
     return tool_call

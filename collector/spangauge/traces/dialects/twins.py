@@ -98,6 +98,7 @@ def absorb(around: Placed, inner: Step) -> bool:
         return True
     if inner.kind != "model":
         return False
+    outer.was_cancelled = inner.was_cancelled and not (outer.requested_model or outer.reply)
     outer.has_instructions = outer.has_instructions or inner.has_instructions
     # Tokens are those of the innermost spans, of which there are several after a retry.
     if inner.input_tokens is not None or inner.output_tokens is not None:

@@ -11,13 +11,13 @@ from starlette.exceptions import HTTPException
 
 from spangauge.base.errors import UserError
 from spangauge.store import StoreUnavailable
-from spangauge.store.review import StaleCorrectionError, UnknownRunError
+from spangauge.store.review import ReplacedRunError, StaleCorrectionError, UnknownRunError
 from spangauge.web.pages.rendering import render
 from spangauge.web.security import HEADERS
 
 log = logging.getLogger(__name__)
 
-_API_STATUSES: dict[type, int] = {UnknownRunError: 404, StaleCorrectionError: 409}
+_API_STATUSES: dict[type, int] = {UnknownRunError: 404, StaleCorrectionError: 409, ReplacedRunError: 409}
 
 
 def wants_json(request: Request) -> bool:

@@ -4,16 +4,19 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from typing import Literal, NamedTuple, get_args
 
-from spangauge.base.metrics.labels import AgentKey
+from spangauge.base.metrics.labels import OTHER_AGENTS, AgentKey
 from spangauge.base.stats.intervals import wilson
 from spangauge.base.text import counted
+from spangauge.monitor.baselines import unwatched_agents
 from spangauge.store import Database
 from spangauge.store.incidents import IncidentStore, StoredIncident
 from spangauge.store.runs import Glance, Recent
 from spangauge.web.pages.events import worst_first
 from spangauge.web.pages.formats import duration, percent
 
-State = Literal["degraded", "failing", "silent", "not scored", "drifting", "still learning", "healthy"]
+State = Literal[
+    "degraded", "failing", "silent", "not scored", "drifting", "not watched", "still learning", "healthy"
+]
 STATES: tuple[State, ...] = get_args(State)
 """The worst first."""
 
@@ -45,15 +48,16 @@ def fleet_health(
     for stored in worst_first(IncidentStore(database).find(state="open", limit=MAX_OPEN_INCIDENTS)):
         by_agent[stored.incident.agent_key].append(stored)
     every = {key: Glance(key) for key in by_agent} | {each.key: each for each in agents}
+    unwatched = unwatched_agents(database, agents)
     found = [
-        Health(each, by_agent[key], *_judge(each, by_agent[key], key in learned, now))
+        Health(each, by_agent[key], *_judge(each, by_agent[key], key in learned, key not in unwatched, now))
         for key, each in every.items()
     ]
     return sorted(found, key=lambda each: (STATES.index(each.state), each.level, each.glance.key[::-1]))
 
 
 def _judge(
-    agent: Glance, incidents: list[StoredIncident], has_baseline: bool, now: float
+    agent: Glance, incidents: list[StoredIncident], has_baseline: bool, is_watched: bool, now: float
 ) -> tuple[State, str, float]:
     recent, runs = agent.recent, agent.recent.statuses.total()
     if incidents and (worst := incidents[0].incident).kind == "degradation":
@@ -77,6 +81,10 @@ def _judge(
     if incidents:
         return "drifting", "", 0
     ratio, scorer = min((each.passes / each.runs, name) for name, each in recent.scores.items())
+    if not is_watched:
+        who = "These agents are" if agent.key == OTHER_AGENTS else "It is"
+        why = "past the cap on agents (metrics.max_label_values), so a drop would open no incident"
+        return "not watched", f"{who} {why}", ratio
     if not has_baseline:
         return "still learning", "No baseline yet, so a drop would open no incident", ratio
     if ratio == 1:

@@ -102,7 +102,7 @@ def _reworded(before: StoredRun | None, after: StoredRun | None) -> dict[str, li
 
 def _asked_example(reader: RunReader, stored: StoredIncident, run_id: str) -> StoredRun | None:
     """None for a run that does not show this incident."""
-    if not run_id or (asked := reader.get(run_id)) is None:
+    if not run_id or (asked := reader.follow(run_id)) is None:
         return None
     is_named = stored.explanation and asked.run.id in stored.explanation.examples
     return asked if is_named or is_failure_of(stored.incident, asked) else None

@@ -36,10 +36,15 @@ def run_router(database: Database, site: Site, redactor: Redactor) -> APIRouter:
     queues, open_traces = Queues(database), OpenTraces(database)
 
     def page(request: Request, run_id: str, identity: Identity, form: ReviewForm) -> Response:
-        if (stored := reader.get(run_id)) is None:
-            unsaved = list(filter(None, form.drafts.values()))
+        unsaved = list(filter(None, form.drafts.values()))
+        if (stored := reader.follow(run_id)) is None:
             return render(
                 request, "error.html", 404, title="Not found", message=UnknownRunError(), unsaved=unsaved
+            )
+        sections = {f"score-{each.scorer}" for each in stored.scores}
+        if form.refusal and form.section.startswith("score-") and form.section not in sections:
+            return render(
+                request, "error.html", 422, title="Not saved", message=form.refusal, unsaved=unsaved
             )
         run, review = stored.run, reviews.of(stored.run.id)
         trajectory_scorers = [scorer for _, scorer in site.scorers() if isinstance(scorer, ToolTrajectory)]
@@ -72,7 +77,7 @@ def run_router(database: Database, site: Site, redactor: Redactor) -> APIRouter:
 
     @router.get("")
     def show(request: Request, run_id: str) -> Response:
-        if not reader.seqs_of([run_id]) and (heir := reader.heir_of(run_id)):
+        if not reader.seqs_of([run_id]) and (heir := reader.follow(run_id)):
             return redirect(request, "runs", heir.run.id, **queue_query(request))
         identity = Identity.of(request, site.settings.reviewer_header)
         return identity.remembered(page(request, run_id, identity, ReviewForm()))

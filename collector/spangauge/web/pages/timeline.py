@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from spangauge_scorers import Run, ToolCall
-from spangauge_scorers.tools.tool_errors import with_batches
+from spangauge_scorers.tools.tool_errors import is_retried, with_batches
 
 THINNEST_BAR = 1.5
 
@@ -50,11 +50,11 @@ def timeline(run: Run) -> Timeline:
 
 def _recovered(run: Run) -> Iterator[int]:
     """The places of such calls. As for `ToolErrors`, a call made in parallel is no retry."""
-    worked: defaultdict[str, set[object]] = defaultdict(set)
+    worked: defaultdict[str, dict[object, ToolCall]] = defaultdict(dict)
     for at, (call, batch) in reversed(list(enumerate(with_batches(run.tool_calls)))):
         if call.failed is False:
-            worked[call.name].add(batch)
-        elif call.failed and not worked[call.name] <= {batch}:
+            worked[call.name][batch] = call
+        elif call.failed and is_retried(call, batch, worked[call.name]):
             yield at
 
 

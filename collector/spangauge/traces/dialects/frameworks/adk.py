@@ -26,6 +26,14 @@ _KINDS: dict[str, Kind] = {
     "call_llm": "model",  # Has no attributes if the call raised.
 }
 _PLACEHOLDERS = ("<not specified>", "<not serializable>")
+_EVENT_ID = "gcp.vertex.agent.event_id"
+_SET_BY_A_REPLY = ("gcp.vertex.agent.llm_response", "openinference.span.kind")
+_SHORT_RUNNING_TOOLS = (
+    *("FunctionTool", "AuthenticatedFunctionTool", "AgentTool", "McpTool", "MCPTool", "RestApiTool"),
+    *("LangchainTool", "CrewaiTool"),
+)
+_SHORTEST_HANG_NS = 100_000_000
+"""A quicker call is more likely of a tool on which the app set `is_long_running` itself."""
 _OTHER_AGENTS_WORDS = re.compile(
     r"For context:(\Z|\s*\[[^\]\n]+\] | below is a transcript of what another agent)"
 )
@@ -54,6 +62,8 @@ class Adk(Framework):
                 step.prompt = _AmendedPrompt(step.prompt)
             if step.reply and len(step.reply.texts) > 1:
                 step.reply.texts = _answer_in(step.reply.texts, step)
+            if not (step.finish_reason or step.reply or step.served_model or step.input_tokens):
+                step.was_cancelled = _awaited_a_reply(step.span)
         elif step.kind == "tool":
             _amend_tool(step)
         elif step.span.scope == _OPENINFERENCE_SCOPE:
@@ -63,6 +73,12 @@ class Adk(Framework):
         """The runner wraps every agent in a span of its own."""
         is_inner = kind == "agent" or span.attributes.get("gen_ai.workflow.nested") is True
         return Role.INNER_AGENT if is_inner else Role.ENTRY
+
+
+def _awaited_a_reply(span: Span) -> bool:
+    """ADK sets the event's id before it asks a model. A span that may cover a callback's answer says more."""
+    attributes = span.attributes
+    return _EVENT_ID in attributes and attributes.keys().isdisjoint(_SET_BY_A_REPLY) and not span.failed
 
 
 def _answer_in(parts: list[str], model: Step) -> list[str]:
@@ -99,6 +115,7 @@ def _passages(parts: list[str], ends: tuple[str, ...] = _SENTENCE_ENDS) -> list[
 def _amend_tool(step: Step) -> None:
     if step.call_id in _PLACEHOLDERS:
         step.call_id = None
+        step.was_cancelled = _hung(step.span)
     if step.tool in _TURN_ENDING_TOOLS:
         step.ends_turn, step.paused = True, step.tool in _ASKING_TOOLS
     if step.result is None:
@@ -117,6 +134,15 @@ def _amend_tool(step: Step) -> None:
         # An agent with both tools and an output schema answers through this tool. ADK's evaluator counts
         # it as a call, so it stays one.
         step.output, step.outputs = json.dumps(value, ensure_ascii=False, default=str), value
+
+
+def _hung(tool: Span) -> bool:
+    """For a call with no response. Only a long-running tool may return without one."""
+    return (
+        tool.attributes.get("gen_ai.tool.type") in _SHORT_RUNNING_TOOLS
+        and not (tool.failed or _EVENT_ID in tool.attributes)
+        and tool.end_ns - tool.start_ns > _SHORTEST_HANG_NS
+    )
 
 
 def _unwrapped(value: Any) -> Any:

@@ -25,6 +25,10 @@ class Framework:
         """Asked only of agents and chains. None leaves it to the conventions."""
         return None
 
+    def follows(self, span: Span, earlier: Step) -> bool:
+        """Whether the span shows that it is of a later stage of the pipeline that an agent began."""
+        return False
+
     def environment_and_version(self, span: Span) -> tuple[object, object] | None:
         """From attributes of its own, on a run's first span. The standard ones are believed first."""
         return None

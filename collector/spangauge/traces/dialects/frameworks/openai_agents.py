@@ -2,7 +2,9 @@
 
 from spangauge.traces.dialects.base import Role
 from spangauge.traces.dialects.frameworks.base import Framework
-from spangauge.traces.dialects.step import Kind, Step
+from spangauge.traces.dialects.messages import one_reply, read_turns
+from spangauge.traces.dialects.step import Kind, ModelMessage, Step
+from spangauge.traces.dialects.values import mappings
 from spangauge.traces.otlp.records import Span
 
 
@@ -18,6 +20,23 @@ class OpenAIAgents(Framework):
             step.agent = None
         elif step.kind == "tool" and "tool.name" not in span.attributes:
             step.is_handoff = span.name.startswith("handoff")
+        elif step.kind == "tool":
+            step.was_cancelled = span.status_message.startswith("Function span cancelled")
+        elif step.kind == "model" and not (step.reply or span.failed):
+            _read_missing_reply(step)
+
+
+def _read_missing_reply(step: Step) -> None:
+    """A stream over Chat Completions has its reply only in the SDK's own response."""
+    attributes = step.span.attributes
+    if (responses := mappings(attributes.get("output.value"))) and "output" in responses[0]:
+        step.reply = one_reply(read_turns(responses[0]["output"])) or ModelMessage("assistant")
+    elif "output.value" not in attributes and step.input_tokens is None:
+        # A span with too many attributes loses its first ones, which in a `response` are the output's.
+        if step.span.name == "generation" and "input.value" in attributes:
+            step.was_cancelled = True
+        elif not any(key.startswith("llm.input_messages.") for key in attributes):
+            step.was_cancelled = None
 
 
 def _is_trace(span: Span, kind: Kind) -> bool:

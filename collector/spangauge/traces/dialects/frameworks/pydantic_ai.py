@@ -2,6 +2,7 @@
 
 import json
 
+from spangauge.traces.dialects.failures import was_stopped
 from spangauge.traces.dialects.frameworks.base import Framework
 from spangauge.traces.dialects.step import Kind, Step, result_of
 from spangauge.traces.dialects.values import decoded, json_or_text, mapping, text
@@ -35,8 +36,11 @@ class PydanticAI(Framework):
         elif step.kind == "tool":
             step.args = mapping(get("tool_arguments")) if step.args is None else step.args
             step.result = result_of(get("tool_response")) or step.result
+            step.was_cancelled = was_stopped(step.span)
         elif step.reply:
             # A structured answer is given as the arguments of a tool that never runs.
             for request in [each for each in step.reply.requests if each.name.startswith(_OUTPUT_TOOL)]:
                 step.reply.requests.remove(request)
                 step.reply.texts = [json.dumps(request.args, ensure_ascii=False)]
+        elif step.kind == "model" and step.requested_model and not step.span.failed:
+            step.was_cancelled = not (step.has_content or step.served_model or step.input_tokens)

@@ -16,6 +16,7 @@ _DELEGATED_TASK = """{"task": "You're a helpful agent named """
 
 class Smolagents(Framework):
     scopes = ("openinference.instrumentation.smolagents",)
+    has_lone_steps = True
 
     def kind_of(self, span: Span) -> Kind | None:
         if span.attributes.get("tool.name") == _ANSWERING_TOOL:

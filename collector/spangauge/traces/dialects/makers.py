@@ -1,0 +1,62 @@
+"""Who made each tool call: which agent, and in which of the branches that went on side by side."""
+
+from collections import defaultdict
+
+from spangauge.traces.dialects.exchanges import Call, Exchange
+from spangauge.traces.dialects.metadata import metadata_value
+from spangauge.traces.dialects.outline import MAX_CALL_DEPTH, Outline, depth_first
+from spangauge.traces.dialects.values import text
+from spangauge.traces.otlp.records import Span
+from spangauge_scorers.core.run import ToolCall
+
+
+def read_makers(made: list[tuple[ToolCall, Call, Exchange]], steps: Outline, spans: list[Span]) -> None:
+    """Fills in the agent and the branch of each call."""
+    agents = {each.step.span.span_id: each.step.agent for each in steps.all if each.step.kind == "agent"}
+    # A graph gives each call of one reply a node of its own, so a call belongs where it was asked for.
+    origins = [(call.request and exchange.model) or call.step for _, call, exchange in made]
+    calls = [*filter(None, origins), *(each.step for each in steps.models)]
+    paths = _branches(spans, {step.span.span_id for step in calls}) if len(made) > 1 else {}
+    is_team = len(set(agents.values())) > 1
+    for (tool_call, _, exchange), origin in zip(made, origins, strict=True):
+        if is_team:
+            tool_call.agent = agents.get(exchange.place.agent)
+        if origin:
+            tool_call.agent = tool_call.agent or _subgraph(origin.span)
+            tool_call.branch = paths.get(origin.span.span_id) or None
+
+
+def _subgraph(span: Span) -> str | None:
+    """LangGraph's agents have no agent spans. One without a name goes by the nodes that it runs in."""
+    nodes = (text(metadata_value(span, "langgraph_checkpoint_ns")) or "").split("|")[:-1]
+    if not nodes:
+        return None
+    return text(metadata_value(span, "lc_agent_name")) or "/".join(node.partition(":")[0] for node in nodes)
+
+
+def _branches(spans: list[Span], calls: set[bytes]) -> dict[bytes, list[str]]:
+    """By span id, the branches around it, as in `ToolCall.branch`. Only spans around `calls` can be one."""
+    ordered = list(depth_first(spans, None))
+    # A span may be closed long after its work, so it counts only until its last call has ended.
+    busy_until: defaultdict[bytes, int] = defaultdict(int)
+    for span in reversed(ordered):
+        if end_ns := span.end_ns if span.span_id in calls else busy_until.get(span.span_id):
+            busy_until[span.parent_id] = max(busy_until[span.parent_id], end_ns)
+    forks: dict[bytes, list[bytes]] = {}
+    latest: dict[bytes, tuple[list[bytes], int]] = {}
+    for span in ordered:
+        if span.span_id in busy_until and span.span_id not in calls:
+            fork, until_ns = latest.get(span.parent_id, ([], 0))
+            # It must overlap all of a fork's branches, or one slow task would make a loop's rounds parallel.
+            if span.start_ns >= until_ns:
+                fork, until_ns = [], busy_until[span.span_id]
+            forks[span.span_id] = fork
+            fork.append(span.span_id)
+            latest[span.parent_id] = fork, min(until_ns, busy_until[span.span_id])
+    paths: dict[bytes, list[str]] = {}
+    for span in ordered:
+        path, fork = paths.get(span.parent_id, []), forks.get(span.span_id, [])
+        if len(fork) > 1 and len(path) < MAX_CALL_DEPTH:
+            path = [*path, fork[0].hex(), span.span_id.hex()]
+        paths[span.span_id] = path
+    return paths
