@@ -12,6 +12,7 @@ from spangauge.config.kafka import KafkaSettings
 from spangauge.ingest.inbox.base import InboxReader
 from spangauge.ingest.inbox.gauges import InboxGauges
 from spangauge.ingest.inbox.kafka import KafkaConsumer
+from spangauge.ingest.inbox.kafka.pulses import SILENCE_S
 from spangauge.scoring import ScoringPlan
 from spangauge.traces.assemble.timers import SETTLE_BYTES
 from spangauge.worker.worker import Worker, make_room
@@ -101,7 +102,11 @@ class PartitionedWorker(Collector):
         for number, reader in self._consumer.readers.items():
             if reader not in self._workers:
                 worker = self._make_worker(reader, f"partition {number}")
-                worker.outages = partial(self._consumer.watermarks.outages, number)
+                if reader.hearing:
+                    worker.outages = reader.hearing.take_outages
+                    worker.assembler.outages.shortest_s = SILENCE_S
+                else:
+                    worker.outages = partial(self._consumer.watermarks.outages, number)
                 if self._plan:
                     worker.adopt(self._plan)
                 self._workers[reader] = worker

@@ -11,6 +11,7 @@ import pytest
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 
 from spangauge.config.kafka import KafkaSettings
+from spangauge.ingest.inbox.base import Delivery
 from spangauge.ingest.inbox.kafka import KafkaConsumer, KafkaWriter
 from spangauge.ingest.inbox.sqlite import DELIVERY_BYTES, SqliteInbox
 from spangauge.traces.otlp.decode import decode_logs, decode_spans
@@ -44,7 +45,8 @@ class OnePartition:
 
     def read(self, timeout_s):
         self._consumer.fetch(timeout_s, 2**21)
-        return self._consumer.readers[0].read(0)
+        entries, clock = self._consumer.readers[0].read(0)
+        return Delivery([each for each in entries if each.payload], clock)  # without pulses
 
 
 class OnKafka:
@@ -66,9 +68,10 @@ class OnKafka:
 
 
 @pytest.fixture(params=["sqlite", pytest.param("kafka", marks=pytest.mark.slow)])
-def opened(request, tmp_path):
+def opened(request, tmp_path, monkeypatch):
     if request.param == "sqlite":
         return OnSqlite(tmp_path / "inbox.db")
+    monkeypatch.setattr(KafkaWriter, "_pulse", lambda _: None)  # so that positions can be counted
     return OnKafka(request.getfixturevalue("kafka"))
 
 

@@ -35,13 +35,14 @@ def collectors_partition(trace_id, partitions):
 
 
 def fetch_all(settings, messages):
-    """Each entry with its partition."""
+    """Each entry with its partition. Pulses are left out."""
     found = []
     with closing(KafkaConsumer(settings)) as consumer:
 
         def has_all():
             consumer.fetch(0.1, 2**24)
-            found.extend((n, entry) for n, each in consumer.readers.items() for entry in each.read(0).entries)
+            for number, reader in consumer.readers.items():
+                found.extend((number, entry) for entry in reader.read(0).entries if entry.payload)
             return len(found) >= messages
 
         wait_until(has_all)
@@ -199,3 +200,25 @@ def test_a_topic_that_cannot_be_created_is_named(kafka):
     with closing(KafkaWriter(KafkaSettings(brokers=kafka.brokers, topic="."))) as writer:
         wait_until(lambda: "the topic ." in writer.fault)
         assert writer.append("traces", b"").exception(0).reason == "broker_error"
+
+
+@pytest.mark.slow
+def test_a_receivers_refusals_reach_the_reader_of_every_partition(kafka):
+    topic, now = kafka.new_topic(3), [1000.0]
+    settings = KafkaSettings(brokers=kafka.brokers, topic=topic, group=topic)
+    with (
+        closing(KafkaWriter(settings, lambda: now[0])) as writer,
+        closing(KafkaConsumer(settings)) as consumer,
+    ):
+        for now[0] in (1001.0, 1003.0, 1005.0, 1007.0):
+            writer.note_refusal()
+        told = set()
+
+        def all_are_told():
+            consumer.fetch(0.1, 2**24)
+            for number, reader in consumer.readers.items():
+                told.update((number, outage) for outage in reader.hearing.take_outages())
+            return len(told) >= 3
+
+        wait_until(all_are_told)
+    assert told == {(number, (1001, 1007)) for number in range(3)}

@@ -16,6 +16,7 @@ from spangauge.ingest.inbox.base import InboxStats
 from spangauge.ingest.inbox.kafka.clients import SIGNAL_HEADER, connect
 from spangauge.ingest.inbox.kafka.foreign import ForeignMessages
 from spangauge.ingest.inbox.kafka.partition import PartitionReader
+from spangauge.ingest.inbox.kafka.pulses import OUTAGE_HEADER, Hearing
 from spangauge.ingest.inbox.kafka.topic import Topic
 from spangauge.ingest.inbox.kafka.watermarks import Watermarks
 from spangauge.traces.otlp.records import Signal
@@ -148,8 +149,10 @@ class KafkaConsumer:
         if error:
             reader.reach(offset)
             return 0
-        payload = message.value() or b""
-        signal = _SIGNALS.get(dict(message.headers() or ()).get(SIGNAL_HEADER))
+        payload, headers = message.value() or b"", dict(message.headers() or ())
+        if reader.hearing and (outage := headers.get(OUTAGE_HEADER)):
+            reader.hearing.tell(outage)
+        signal = _SIGNALS.get(headers.get(SIGNAL_HEADER))
         signal = signal or self.foreign.admit(payload, has_key=bool(message.key()))
         reader.add(offset, message.timestamp()[1] / 1000, signal, payload)
         return len(payload)
@@ -168,8 +171,9 @@ class KafkaConsumer:
         self._error, self._is_member = None, True
         for number in (each.partition for each in partitions):
             watermark = partial(self.watermarks.latest.get, number)
+            hearing = None if self._settings.collector_topic else Hearing()
             self.readers[number] = PartitionReader(
-                watermark, partial(self._store_offset, number), self._clock
+                watermark, partial(self._store_offset, number), self._clock, hearing
             )
         if partitions:
             log.info("Reading partitions %s of %s.", sorted(self.readers), self._topic)

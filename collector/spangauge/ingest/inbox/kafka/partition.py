@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from spangauge.ingest.inbox.base import Delivery, Entry, InboxStats
+from spangauge.ingest.inbox.kafka.pulses import Hearing
 from spangauge.ingest.inbox.kafka.watermarks import Watermark
 from spangauge.traces.otlp.records import Signal
 
@@ -29,7 +30,10 @@ class PartitionReader:
         watermark: Callable[[], Watermark | None],
         commit: Callable[[int], None],
         wall: Callable[[], float],
+        hearing: Hearing | None = None,
     ) -> None:
+        self.hearing = hearing
+        """None for a Collector's topic, which has no pulses."""
         self._watermark = watermark
         self._commit = commit
         self._wall = wall
@@ -79,7 +83,8 @@ class PartitionReader:
                 self._clock, self._awaited = max(self._clock, mark.asked_at), None
             else:
                 self._awaited = self._awaited or mark
-        return Delivery(entries, self._clock)
+        delivery = Delivery(entries, self._clock)
+        return self.hearing.follow(delivery) if self.hearing else delivery
 
     def release(self, position: int) -> None:
         if self._released is None or position <= self._released.end:

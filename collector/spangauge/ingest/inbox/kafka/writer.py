@@ -6,12 +6,15 @@ from contextlib import ExitStack, suppress
 
 from confluent_kafka import KafkaError, KafkaException, Message, Producer
 
+from spangauge.base.clock import Now, service_time
 from spangauge.base.process.loop import Loop
 from spangauge.config.kafka import KafkaSettings
 from spangauge.ingest.inbox.base import InboxUnavailable, PartlyTaken
 from spangauge.ingest.inbox.kafka.clients import SIGNAL_HEADER, cause_of, connect
+from spangauge.ingest.inbox.kafka.pulses import OwnOutages
 from spangauge.ingest.inbox.kafka.split import split_by_trace
 from spangauge.ingest.inbox.kafka.topic import TIMEOUT_S, Topic, fault_of
+from spangauge.ingest.inbox.pulse import BEAT_S
 from spangauge.traces.otlp.records import Signal
 
 CHECK_PAUSE_S = 1.0
@@ -70,10 +73,12 @@ class _Receipt:
 class KafkaWriter:
     """Starts without the brokers, and refuses requests until they answer."""
 
-    def __init__(self, settings: KafkaSettings) -> None:
+    def __init__(self, settings: KafkaSettings, clock: Now = service_time) -> None:
         self._settings = settings
         self._topic = Topic(settings, settings.topic)
         self._producer: Producer | None = None
+        self._partitions: list[int] = []
+        self._outages = OwnOutages(clock)
         self._limit_bytes = 0
         self._is_broken = False
         self._failure: str | None = None
@@ -84,6 +89,7 @@ class KafkaWriter:
         self._loops.enter_context(Loop("Kafka acknowledgements", self._take_acknowledgements, 0.01))
         self._loops.enter_context(Loop("Kafka check", self._check, CHECK_PAUSE_S))
         self._checked.wait(TIMEOUT_S)  # or the first requests would be refused although Kafka is there
+        self._loops.enter_context(Loop("Kafka pulse", self._pulse, BEAT_S))
 
     @property
     def fault(self) -> str | None:
@@ -111,7 +117,7 @@ class KafkaWriter:
         return receipt.done
 
     def note_refusal(self) -> None:
-        """Workers are other processes, and see only Kafka's own outages."""
+        self._outages.note_refusal()
 
     def close(self) -> None:
         """Sends what is queued, and refuses what comes later."""
@@ -138,13 +144,20 @@ class KafkaWriter:
             return False
         return True
 
+    def _pulse(self) -> None:
+        headers: dict[str, str | bytes | None] = {SIGNAL_HEADER: "traces", **self._outages.header()}
+        if (producer := self._producer) is not None and not self.fault:
+            for partition in self._partitions:
+                with suppress(BufferError, KafkaException):  # then spans are refused too
+                    producer.produce(self._topic.name, b"", partition=partition, headers=headers)
+
     def _check(self) -> None:
         self._failure = fault_of(self._fit_producer, self._failure)
         self._checked.set()
 
     def _fit_producer(self) -> None:
         """Replaces the producer if it is broken, or the topic's size limit has changed."""
-        self._topic.partitions()
+        self._partitions = self._topic.partitions()
         limit_bytes = min(self._topic.message_limit(), LIBRDKAFKAS_MESSAGE_BYTES)
         limit_bytes = min(limit_bytes, int(self._settings.properties.get("message.max.bytes", limit_bytes)))
         if limit_bytes == self._limit_bytes and not self._is_broken:
