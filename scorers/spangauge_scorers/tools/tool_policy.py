@@ -11,7 +11,7 @@ from spangauge_scorers.core.feedback import Feedback
 from spangauge_scorers.core.options import check_limit, need_one, texts
 from spangauge_scorers.core.run import Run, ToolCall
 from spangauge_scorers.core.showing import listed
-from spangauge_scorers.tools.tool_errors import with_batches
+from spangauge_scorers.tools.tool_errors import side_by_side, with_batches
 from spangauge_scorers.tools.tool_trajectory import FRAMEWORK_CALLS
 
 
@@ -104,18 +104,30 @@ class ToolPolicy(DeclaredScorer):
                 )
 
     def _too_little(self, calls: list[tuple[ToolCall, object]], names: list[str]) -> Iterator[_Breach]:
-        def first_call(tool: str, other_than: str = "") -> int | None:
-            found = (at for at, name in enumerate(names) if fnmatchcase(name, tool) and name != other_than)
-            return next(found, None)
-
         for tool in self._required:
-            if first_call(tool) is None:
+            if not any(fnmatchcase(name, tool) for name in names):
                 yield _Breach(f"missing call: {tool}", f"{tool} is required, but was not called.")
         for first, then in self._before:
-            earlier, later = first_call(first), first_call(then, other_than=first)
-            if later is None:
-                continue
-            parallel = earlier is not None and calls[earlier][1] == calls[later][1]
-            if earlier is None or earlier > later or parallel:
-                how = "in parallel with" if parallel else "without an earlier call to"
-                yield _Breach(f"order: {first} before {then}", f"{names[later]} was called {how} {first}.")
+            needed = [at for at, name in enumerate(names) if fnmatchcase(name, first)]
+            for at, name in enumerate(names):
+                if name == first or not fnmatchcase(name, then):
+                    continue
+                if not any(_precedes(calls, each, at) for each in needed):
+                    parallel = any(_in_parallel(calls, each, at) for each in needed)
+                    how = "in parallel with" if parallel else "without an earlier call to"
+                    yield _Breach(f"order: {first} before {then}", f"{name} was called {how} {first}.")
+                    break
+
+
+def _in_parallel(calls: list[tuple[ToolCall, object]], one: int, other: int) -> bool:
+    return calls[one][1] == calls[other][1] or side_by_side(calls[one][0], calls[other][0])
+
+
+def _precedes(calls: list[tuple[ToolCall, object]], earlier: int, later: int) -> bool:
+    (first, batch), (then, later_batch) = calls[earlier], calls[later]
+    if not side_by_side(first, then):
+        return earlier < later and batch != later_batch
+    # Between branches the list's order says only whose model was asked first, so the clock decides.
+    if first.offset_s is None or first.duration_s is None or then.offset_s is None:
+        return earlier < later
+    return first.offset_s + first.duration_s <= then.offset_s
