@@ -184,6 +184,10 @@ class Scorer(ABC):
             return self.skipped(Skip.NOT_APPLICABLE, "The run ended in an error, with no answer.")
         if run.paused:
             return self.skipped(Skip.NOT_APPLICABLE, "The run paused to wait, so it has no answer yet.")
+        if run.finish_reason == "cancelled":
+            return self.skipped(
+                Skip.NOT_CAPTURED, "The answer was stopped. The spans do not show if by a user or a timeout."
+            )
         if run.input is not None and run.tool_calls and not run.partial:
             return self.skipped(Skip.NOT_CAPTURED, "The run ended on a tool call; no answer was captured.")
         return self.skipped(Skip.NOT_CAPTURED, "The answer was not captured.")

@@ -6,9 +6,10 @@ from rich.console import Console
 from spangauge.cli.run_tree import run_tree
 from spangauge.traces.assemble import runs_in
 from spangauge.traces.otlp.records import Event
+from spangauge_scorers import Completion, ToolPolicy
 from tests.support.spans import agent as invocation
 from tests.support.spans import model, tool
-from tests.traces.dialects.recorded import rebuilt, span, telemetry
+from tests.traces.dialects.recorded import SECOND, named, rebuilt, span, telemetry, without
 
 ASKED, ANSWER = "When do you open?", "We open at nine, and close at five."
 
@@ -150,7 +151,66 @@ def test_a_cancelled_tool_fails_a_run_that_was_waiting_for_it(other_s, error):
 
 
 def test_a_response_that_lost_its_first_attributes_to_a_limit_was_not_cancelled():
-    spans, _ = telemetry("timeouts/agents-responses-second-model-hangs")
+    spans, _ = telemetry("stops/agents-responses-deadline")
     spans[-1].attributes |= {"input.value": "[]", "llm.input_messages.70.message.role": "user"}
     assert spans[-1].name == "response"
     assert [run.error for run in runs_in(spans)] == [None]
+
+
+def lasting(name, seconds):
+    """A recorded run whose last call went on until then."""
+    spans, _ = telemetry(f"stops/{name}")
+    for each in spans:
+        if each.end_ns > spans[-1].start_ns:
+            each.end_ns = spans[0].start_ns + int(seconds * SECOND)
+    [run] = runs_in(spans)
+    return run
+
+
+@pytest.mark.parametrize("name", ["adk-stopped", "agents-chat-stopped", "agents-responses-stopped"])
+@pytest.mark.parametrize(
+    ("seconds", "outcome"),
+    [
+        (3.002, "fail"),
+        (9.98, "fail"),
+        (60.1, "fail"),
+        (3.02, "skipped"),
+        (10.1, "skipped"),
+        (17.3, "skipped"),
+        (28.7, "fail"),
+    ],
+)
+def test_a_call_that_may_be_a_stopped_stream_fails_only_at_a_deadline_or_after_long(name, seconds, outcome):
+    feedback = Completion()(run=lasting(name, seconds))
+    assert feedback.outcome == outcome
+    assert "was stopped" in feedback.rationale
+
+
+@pytest.mark.parametrize(("name", "lost"), [("graph-cache-miss", "C"), ("pydantic-call-ran", "execute_tool")])
+def test_a_lost_span_is_not_taken_for_a_cached_reply_or_a_skipped_call(name, lost):
+    spans, _ = telemetry(f"stops/{name}")
+    assert rebuilt(without(spans, *named(spans, lost))).awaits_spans
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "graph-cache-hit",
+        "pydantic-call-skipped",
+        "pydantic-stream-call-skipped",
+        "pydantic-stream-call-ran",
+    ],
+)
+def test_a_call_that_was_never_made_is_not_missing(name):
+    result = rebuilt(telemetry(f"stops/{name}")[0])
+    assert (result.run.partial, result.awaits_spans) == (False, False)
+
+
+@pytest.mark.parametrize(
+    ("name", "listed", "outcome"),
+    [("adk-branches-race", ["check", "book"], "fail"), ("adk-branches-in-time", ["book", "check"], "pass")],
+)
+def test_the_clock_orders_the_calls_of_parallel_branches(name, listed, outcome):
+    [run] = runs_in(*telemetry(f"stops/{name}"))
+    assert [call.name for call in run.tool_calls] == listed
+    assert ToolPolicy(before={"check": "book"})(run=run).outcome == outcome

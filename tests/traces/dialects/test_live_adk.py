@@ -18,7 +18,7 @@ from pydantic import BaseModel
 from spangauge.traces.otlp.decode import decode_spans
 from spangauge_scorers import Completion, ToolLoop
 from tests.support.adk_release import needs_adk
-from tests.traces.dialects.recorded import named, rebuilt
+from tests.traces.dialects.recorded import SECOND, named, rebuilt
 
 
 class OneCallModel(BaseLlm):
@@ -127,8 +127,9 @@ def test_a_turn_that_times_out_has_failed(exported, monkeypatch, content, model,
     asyncio.run(turn())
     spans = exported()
     cancelled_ns = max(span.start_ns for span in spans)
-    for span in spans:  # as if it had hung for a second
-        span.end_ns += 10**9 * (span.end_ns >= cancelled_ns)
+    deadline_ns = min(span.start_ns for span in spans) + 60 * SECOND
+    for span in spans:  # as if it had hung until then
+        span.end_ns = deadline_ns if span.end_ns >= cancelled_ns else span.end_ns
     run = rebuilt(spans).run
     assert (run.status, run.error, run.partial) == ("error", "CancelledError", False)
     assert Completion()(run=run).rationale.endswith(f"while it waited for {waited_for}.")

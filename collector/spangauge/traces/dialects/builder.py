@@ -43,7 +43,11 @@ from spangauge.traces.dialects.retrieval import retrieved
 from spangauge.traces.dialects.statements import declared_tools, prefer_what_the_root_states, spokesman
 from spangauge.traces.dialects.step import Step
 from spangauge.traces.dialects.thinking import drop_thinking
-from spangauge.traces.dialects.tool_answers import read_direct_answer, read_structured_replies
+from spangauge.traces.dialects.tool_answers import (
+    read_answer_beside_calls,
+    read_direct_answer,
+    read_structured_replies,
+)
 from spangauge.traces.dialects.tool_calls import read_tool_calls, seconds
 from spangauge.traces.dialects.truncation import without_cut_values
 from spangauge.traces.dialects.usage import sum_usage
@@ -126,6 +130,8 @@ class _Draft:
         self.speaker = speaker = None if self.given.is_plain else spokesman(root, steps.own)
         read_structured_replies(speaker, steps, exchanges)
         first, last = (own[0].model, own[-1]) if own else (None, None)
+        if last and last.calls and speaker:
+            read_answer_beside_calls(speaker, last)
         began_earlier = bool(first and first.prompt and read_opening(run, first.prompt))
         self.rebuilt.start_is_unproven = bool(
             began_earlier

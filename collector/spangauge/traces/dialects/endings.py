@@ -12,6 +12,7 @@ from spangauge.traces.dialects.failures import (
     was_stopped,
 )
 from spangauge.traces.dialects.step import Step
+from spangauge.traces.dialects.stopped_streams import may_be_a_stopped_stream
 from spangauge.traces.otlp.records import Span
 from spangauge_scorers.core.run import Run
 
@@ -40,14 +41,17 @@ def read_ending(run: Run, root: Span, own: list[Step]) -> None:
         named = (span for span in causes if span is root or error_type(span) != "Error")
         cause = next(named, causes[0])
         run.error, run.error_message = error_type(cause), error_message(cause)
-    elif not has_left and (cut := _cut_short(own)):
+    elif not has_left and (cut := _cut_short(root, own)):
         callee = "an answer" if cut.kind == "agent" else cut.tool or cut.requested_model or "its model"
         run.error, run.error_message = "CancelledError", f"The run was stopped while it waited for {callee}."
 
 
-def _cut_short(own: list[Step]) -> Step | None:
+def _cut_short(root: Span, own: list[Step]) -> Step | None:
     """The step for which the run was still waiting when it was cancelled, as by a timeout."""
     marks = (True, None) if any(step.has_content for step in own) else (True,)
+    for step in own:
+        if step.was_cancelled in marks and may_be_a_stopped_stream(step, root, own):
+            step.was_cancelled, step.finish_reason = False, "cancelled"
     if not (cancelled := [step for step in own if step.was_cancelled in marks]):
         return None
     cut = max(cancelled, key=lambda step: step.span.end_ns)

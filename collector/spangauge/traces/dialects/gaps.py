@@ -21,6 +21,8 @@ _STATES = (
 )
 _REPLY_ID = re.compile(r'"response_metadata": ?\{".{0,2000}?"id": ?"([^"]{1,200})"')
 """A message that the application wrote itself has no such metadata."""
+_TIMED_ID = re.compile(r"lc_run--([0-9a-f]{8})-([0-9a-f]{4})-7")
+"""LangChain's own ids hold a UUID of version 7, which starts with the time in milliseconds."""
 
 
 def lacks_last_call(root: Span, steps: Outline, last: Exchange | None) -> bool:
@@ -137,9 +139,16 @@ def lacks_a_graphs_call(steps: Outline, *, is_resumed: bool) -> bool:
             attributes = placed.step.span.attributes
             for given, returned in _STATES:
                 replies = _latest_replies(attributes.get(returned))
-                if replies and replies - _latest_replies(attributes.get(given)):
+                new = replies and replies - _latest_replies(attributes.get(given))
+                if not all(_predates(reply, steps.all[0].step.span) for reply in new):
                     return True
     return False
+
+
+def _predates(reply_id: str, span: Span) -> bool:
+    """The reply was made before the span began, so it came from a cache."""
+    made = _TIMED_ID.match(reply_id)
+    return made is not None and int(made[1] + made[2], 16) < span.start_ns // 1_000_000
 
 
 def _latest_replies(state: object) -> set[str]:

@@ -4,6 +4,7 @@ from typing import Any
 
 from spangauge.base.replayable import as_text
 from spangauge.traces.dialects.exchanges import Exchange
+from spangauge.traces.dialects.frameworks import framework_of
 from spangauge.traces.dialects.outline import Outline
 from spangauge.traces.dialects.step import Step
 from spangauge_scorers.core.run import Run
@@ -40,6 +41,15 @@ def _fills(args: dict[str, Any], outputs: Any) -> bool:
     if type(outputs) is dict:
         return args.keys() <= outputs.keys()
     return outputs is not None and list(args.values()) == [outputs]
+
+
+def read_answer_beside_calls(speaker: Step, last: Exchange) -> None:
+    """A reply may hold both the answer and calls, which the framework then need not run."""
+    framework, reply = framework_of(speaker.span), last.model and last.model.reply
+    if framework and reply and (skipped := framework.skipped_calls(speaker, reply)) is not None:
+        speaker.ends_turn = True
+        last.calls = [c for c in last.calls if c.step or not (c.request and c.request.id in skipped)]
+        reply.requests = [call.request for call in last.calls if call.request]
 
 
 def read_direct_answer(run: Run, speaker: Step | None, own: list[Exchange]) -> None:

@@ -74,6 +74,10 @@ class Adk(Framework):
         is_inner = kind == "agent" or span.attributes.get("gen_ai.workflow.nested") is True
         return Role.INNER_AGENT if is_inner else Role.ENTRY
 
+    def may_have_streamed(self, cancelled: Step, own: list[Step]) -> bool:
+        """Only `call_llm`, which schema 2 lacks, records a stream's chunks."""
+        return cancelled.span.name != "call_llm"
+
 
 def _awaited_a_reply(span: Span) -> bool:
     """ADK sets the event's id before it asks a model. A span that may cover a callback's answer says more."""

@@ -1,7 +1,7 @@
 """The ways in which a framework may differ from its convention."""
 
 from spangauge.traces.dialects.base import Role
-from spangauge.traces.dialects.step import Kind, Step
+from spangauge.traces.dialects.step import Kind, ModelMessage, Step
 from spangauge.traces.otlp.records import Span
 
 
@@ -35,3 +35,11 @@ class Framework:
 
     def amend(self, step: Step) -> None:
         """Corrects what the conventions read."""
+
+    def skipped_calls(self, agent: Step, reply: ModelMessage) -> set[str] | None:
+        """If the agent's own record shows that this reply held its answer: the ids of its calls never run."""
+        return None
+
+    def may_have_streamed(self, cancelled: Step, own: list[Step]) -> bool:
+        """Whether a stream that the user stopped gives the same span as this cancelled model call."""
+        return False

@@ -4,7 +4,7 @@ from spangauge.traces.dialects.base import Role
 from spangauge.traces.dialects.frameworks.base import Framework
 from spangauge.traces.dialects.messages import one_reply, read_turns
 from spangauge.traces.dialects.step import Kind, ModelMessage, Step
-from spangauge.traces.dialects.values import mappings
+from spangauge.traces.dialects.values import mapping, mappings
 from spangauge.traces.otlp.records import Span
 
 
@@ -22,8 +22,25 @@ class OpenAIAgents(Framework):
             step.is_handoff = span.name.startswith("handoff")
         elif step.kind == "tool":
             step.was_cancelled = span.status_message.startswith("Function span cancelled")
-        elif step.kind == "model" and not (step.reply or span.failed):
-            _read_missing_reply(step)
+        elif step.kind == "model" and not span.failed:
+            if not step.reply:
+                _read_missing_reply(step)
+            if not step.finish_reason and _used_every_token(step):
+                step.finish_reason = "length"
+
+    def may_have_streamed(self, cancelled: Step, own: list[Step]) -> bool:
+        """A run streams all of its model calls or none, and a stream records nothing until it ends."""
+        return not any(_was_not_streamed(step.span) for step in own)
+
+
+def _was_not_streamed(span: Span) -> bool:
+    return span.name == "generation" and "llm.output_messages.0.message.role" in span.attributes
+
+
+def _used_every_token(step: Step) -> bool:
+    """Over Chat Completions, the SDK drops the reason why the model stopped."""
+    settings = mapping(step.span.attributes.get("llm.invocation_parameters")) or {}
+    return bool(step.output_tokens) and step.output_tokens == settings.get("max_tokens")
 
 
 def _read_missing_reply(step: Step) -> None:

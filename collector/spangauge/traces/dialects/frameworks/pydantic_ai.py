@@ -4,11 +4,12 @@ import json
 
 from spangauge.traces.dialects.failures import was_stopped
 from spangauge.traces.dialects.frameworks.base import Framework
-from spangauge.traces.dialects.step import Kind, Step, result_of
-from spangauge.traces.dialects.values import decoded, json_or_text, mapping, text
+from spangauge.traces.dialects.step import Kind, ModelMessage, Step, result_of
+from spangauge.traces.dialects.values import decoded, json_or_text, mapping, mappings, text
 from spangauge.traces.otlp.records import Span
 
 _OUTPUT_TOOL = "final_result"
+_NOT_RUN = "Tool not executed"
 
 
 class PydanticAI(Framework):
@@ -44,3 +45,17 @@ class PydanticAI(Framework):
                 step.reply.texts = [json.dumps(request.args, ensure_ascii=False)]
         elif step.kind == "model" and step.requested_model and not step.span.failed:
             step.was_cancelled = not (step.has_content or step.served_model or step.input_tokens)
+
+    def skipped_calls(self, agent: Step, reply: ModelMessage) -> set[str] | None:
+        """With `end_strategy="early"` they get a note for a result, or in a stream no result."""
+        if agent.output is None or agent.paused:
+            return None
+        asked = {each.id for each in reply.requests if each.id}
+        ran: set[str | None] = set()
+        for message in reversed(mappings(agent.span.attributes.get("pydantic_ai.all_messages")) or []):
+            parts = mappings(message.get("parts")) or []
+            results = {text(each.get("id")): each.get("result") for each in parts}
+            if message.get("role") == "assistant":
+                return asked - ran if asked and asked <= results.keys() else None
+            ran |= {key for key, result in results.items() if not (text(result) or "").startswith(_NOT_RUN)}
+        return None
