@@ -10,7 +10,7 @@ from spangauge.detection.behaviour.measures import MEASURES
 from spangauge_scorers import Run, ToolCall
 from spangauge_scorers.grounding.answer_support import texts_in
 from spangauge_scorers.grounding.vocabulary import words_in
-from spangauge_scorers.tools.tool_errors import with_batches
+from spangauge_scorers.tools.call_order import with_batches
 from spangauge_scorers.tools.tool_trajectory import FRAMEWORK_CALLS
 
 FEWEST = 20

@@ -38,6 +38,8 @@ class ToolCall(msgspec.Struct, kw_only=True, gc=False):
     """Where the run has several agents: the one that made the call."""
     branch: list[str] | None = None
     """Where parts of the run went on side by side: ids of a fork and of its branch, and so on inwards."""
+    task: int | None = None
+    """Where an agent was invoked several times: which of the different things that it was given, from 0."""
 
 
 class Usage(msgspec.Struct, gc=False):

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
 from spangauge_scorers.core.base import DeclaredScorer, declared
@@ -11,6 +11,7 @@ from spangauge_scorers.core.options import texts
 from spangauge_scorers.core.run import Run, ToolCall
 from spangauge_scorers.core.showing import clip, listed, without_credentials
 from spangauge_scorers.leaks.secrets import without_leaks
+from spangauge_scorers.tools.call_order import is_retried, with_batches
 
 # Other scripts go by the letter, since some have no spaces.
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[0-9]+|[^\W_]")
@@ -104,27 +105,6 @@ def _values(result: object) -> list[str]:
         elif value is not None:
             found.append(str(value))
     return found
-
-
-def with_batches(calls: Sequence[ToolCall]) -> Iterator[tuple[ToolCall, object]]:
-    """Each call, inner agents' too, with a key that parallel calls share: those are not retries."""
-    for call in calls:
-        yield call, (object() if call.step is None else (id(calls), call.step))
-        if call.children:
-            yield from with_batches(call.children)
-
-
-def is_retried(call: ToolCall, batch: object, later: dict[object, ToolCall]) -> bool:
-    """Whether one of the later calls, given by their batches, was not made in parallel with this one."""
-    return any(key != batch and not side_by_side(call, other) for key, other in reversed(later.items()))
-
-
-def side_by_side(call: ToolCall, other: ToolCall) -> bool:
-    """Whether they are in different branches of one fork."""
-    for at, (mine, theirs) in enumerate(zip(call.branch or (), other.branch or (), strict=False)):
-        if mine != theirs:
-            return at % 2 == 1
-    return False
 
 
 def _failure(call: ToolCall) -> str:

@@ -8,7 +8,7 @@ from spangauge_scorers.core.conversation import Conversation
 from spangauge_scorers.core.feedback import Feedback, Skip
 from spangauge_scorers.core.run import Run, ToolCall
 from spangauge_scorers.core.showing import as_json, clip
-from spangauge_scorers.tools.tool_errors import side_by_side
+from spangauge_scorers.tools.call_order import side_by_side
 
 LONGEST_CYCLE = 5
 
@@ -106,6 +106,8 @@ def _outcome(call: ToolCall) -> tuple[Any, str | None]:
 
 def _same_request(call: ToolCall, earlier: ToolCall) -> bool:
     if call.agent and earlier.agent and call.agent != earlier.agent:
+        return False
+    if call.task != earlier.task:
         return False
     is_same = call.name == earlier.name and call.args is not None and call.args == earlier.args
     return is_same and not side_by_side(call, earlier)

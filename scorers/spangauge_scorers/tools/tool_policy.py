@@ -11,7 +11,7 @@ from spangauge_scorers.core.feedback import Feedback
 from spangauge_scorers.core.options import check_limit, need_one, texts
 from spangauge_scorers.core.run import Run, ToolCall
 from spangauge_scorers.core.showing import listed
-from spangauge_scorers.tools.tool_errors import side_by_side, with_batches
+from spangauge_scorers.tools.call_order import side_by_side, with_batches
 from spangauge_scorers.tools.tool_trajectory import FRAMEWORK_CALLS
 
 

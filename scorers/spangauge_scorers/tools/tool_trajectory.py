@@ -14,8 +14,8 @@ from spangauge_scorers.tools.call_diff import differences, matches, pair
 
 MatchType = Literal["EXACT", "IN_ORDER", "ANY_ORDER"]
 
-# ADK makes these calls itself. The model did not choose them, so ADK's evaluator leaves them out too.
-FRAMEWORK_CALLS = frozenset({"adk_request_confirmation", "adk_request_credential"})
+# ADK makes these calls itself. The model did not choose them.
+FRAMEWORK_CALLS = frozenset({"adk_request_confirmation", "adk_request_credential", "adk_handle_model_error"})
 
 
 @declared

@@ -80,3 +80,9 @@ def test_the_same_call_by_another_agent_is_no_repeat(agents, outcome):
 def test_the_same_call_in_a_parallel_branch_is_no_repeat(branches, outcome):
     made = [ToolCall(name="find", args={}, result="none", branch=list(each)) for each in branches.split()]
     assert ToolLoop()(run=Run(tool_calls=made)).outcome == outcome
+
+
+@pytest.mark.parametrize(("tasks", "outcome"), [((0, 1, 2), "pass"), ((0, 1, 1, 1), "fail")])
+def test_a_call_may_be_repeated_for_each_new_task(tasks, outcome):
+    calls = [ToolCall(name="rules", args={}, result="Be brief.", task=task) for task in tasks]
+    assert ToolLoop()(run=Run(tool_calls=calls)).outcome == outcome

@@ -5,7 +5,7 @@ import re
 from typing import Any
 
 from spangauge.traces.dialects.messages import MessagePrompt, as_message, read_message, read_turns
-from spangauge.traces.dialects.step import Step
+from spangauge.traces.dialects.step import LIMIT_REACHED, Step
 from spangauge.traces.dialects.values import first_of, mappings, text
 
 _QUESTIONS = ("question", "query", "input", "user_input", "user_message", "message", "prompt", "task")
@@ -69,7 +69,7 @@ def read_outputs(step: Step, value: Any) -> None:
             elif is_last_word and reply.role == "user" and last.get("name") and step.input:
                 stated = reply.text  # A supervisor's workers report as users, under their own names.
     if stated and is_last_word and (ending := _GAVE_UP.match(stated)):
-        step.fail(ending["error"] or "LimitReached", stated)
+        step.fail(ending["error"] or LIMIT_REACHED, stated)
     step.output = step.output or stated
 
 

@@ -6,7 +6,7 @@ from operator import attrgetter
 
 from spangauge.traces.dialects.base import DialectOptions, Rebuilt, Role, RunSpans
 from spangauge.traces.dialects.context import read_context
-from spangauge.traces.dialects.conversation import finish_reason, read_opening, read_replies
+from spangauge.traces.dialects.conversation import finish_reason, only_steered, read_opening, read_replies
 from spangauge.traces.dialects.endings import read_ending
 from spangauge.traces.dialects.exchanges import Exchange, exchanges_in
 from spangauge.traces.dialects.failures import was_stopped
@@ -156,15 +156,15 @@ class _Draft:
             and run.error is None
             and run.guardrail is None
             and not (run.paused and last and last.calls)
-            and (ends_on_tool or not lacks_last_call(root, steps, last))
+            and (ends_on_tool or not lacks_last_call(root, steps, last, self.spans))
         )
-        read_replies(run, own, answered=answered)
+        read_replies(run, own, answered=answered and not (last and only_steered(last, self.spans)))
         lost_the_end = not (answered or run.error or run.paused or (root and was_stopped(root)))
         lost_the_start = first is None or (began_earlier and not run.resumed)
         if run.guardrail is None:  # A guardrail may stop a run anywhere, even before its first model call.
             lost_between = lacks_call_before_a_tool(steps, exchanges) or lacks_a_round(steps, own)
             if last and last.place.agent != own[0].place.agent and not run.resumed:
-                lost_between = lost_between or lacks_an_agents_start(own, exchanges)
+                lost_between = lost_between or lacks_an_agents_start(steps, own, exchanges)
             run.partial = lost_the_start or lost_the_end or lost_between
 
     def read_calls(self) -> None:

@@ -1,12 +1,18 @@
 """What was said in a run: the user's message, the turns before it, and the answer."""
 
+import re
+
 import msgspec
 
 from spangauge.traces.dialects.exchanges import Exchange
 from spangauge.traces.dialects.failures import was_stopped
+from spangauge.traces.dialects.frameworks import framework_of
 from spangauge.traces.dialects.step import ModelMessage, Prompt, Step
+from spangauge.traces.otlp.records import Span
 from spangauge_scorers.core.finish_reasons import standard_reason
 from spangauge_scorers.core.run import Message, Run, ToolCall
+
+_LABEL = re.compile(r"\s*[A-Za-z_-]{1,40}\s*")
 
 
 def finish_reason(step: Step) -> str | None:
@@ -53,6 +59,16 @@ def _history(turns: list[ModelMessage]) -> list[Message]:
         elif turn.role == "user" and (turn.texts or not turn.results):
             messages.append(Message("user", turn.text))
     return messages
+
+
+def only_steered(last: Exchange, spans: list[Span]) -> bool:
+    """The last reply is one word, such as a route, which the app's own code then acted on."""
+    model = last.model
+    if not (model and model.reply and not last.calls and _LABEL.fullmatch(model.reply.text or "")):
+        return False
+    framework = framework_of(model.span)
+    later = (span for span in spans if span.start_ns >= model.span.end_ns)
+    return framework is not None and any(map(framework.is_function_node, later))
 
 
 def read_replies(run: Run, exchanges: list[Exchange], *, answered: bool) -> None:

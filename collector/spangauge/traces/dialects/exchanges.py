@@ -1,13 +1,17 @@
 """Joins the three records of a tool call: the model's request, the tool's span, and the next model input."""
 
+from bisect import bisect_left
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Hashable
 
 import msgspec
 
 from spangauge.traces.dialects.failures import error_in
-from spangauge.traces.dialects.outline import Placed
+from spangauge.traces.dialects.outline import START, Placed
 from spangauge.traces.dialects.step import CallRequest, Result, Step
+
+_NEAR_STEPS = 200
+"""Keeps a long run with no tool spans from costing the square of its length."""
 
 
 class Call(msgspec.Struct, gc=False):
@@ -66,7 +70,22 @@ def exchanges_in(steps: list[Placed]) -> list[Exchange]:
         for tool in exchange.tools:
             if tool.is_handoff:
                 exchange.calls = _without_handoff(exchange.calls, tool)
+        if len(exchange.calls) > len(exchange.tools):
+            _pair_with_agents(exchange, steps)
     return exchanges
+
+
+def _pair_with_agents(exchange: Exchange, steps: list[Placed]) -> None:
+    """A request that names an agent may have no tool span. The agent's own then stands for the call."""
+    waiting = {call.name: call for call in exchange.calls if call.step is None}
+    after = steps[bisect_left(steps, exchange.place.step.span.start_ns, key=START) :][:_NEAR_STEPS]
+    for placed in after:
+        step = placed.step
+        if step.kind == "agent" and step.calls_models and (call := waiting.pop(step.agent or "", None)):
+            replies = (each.step.reply for each in reversed(after) if each.agent == step.span.span_id)
+            said = next(filter(None, replies), None)
+            result = Result(said.requests[-1].args if said.requests else said.text) if said else None
+            call.step = Step("tool", step.span, tool=call.name, result=result)
 
 
 def _last_attempts(requests: list[CallRequest], tools: list[Step]) -> list[Step]:

@@ -5,8 +5,10 @@ model. So an oddity counts as a missing span only if there was time for a model 
 """
 
 import re
+from collections import Counter
 
 from spangauge.traces.dialects.exchanges import Exchange
+from spangauge.traces.dialects.frameworks import framework_of
 from spangauge.traces.dialects.outline import Outline
 from spangauge.traces.dialects.step import Prompt
 from spangauge.traces.otlp.records import Span
@@ -25,18 +27,42 @@ _TIMED_ID = re.compile(r"lc_run--([0-9a-f]{8})-([0-9a-f]{4})-7")
 """LangChain's own ids hold a UUID of version 7, which starts with the time in milliseconds."""
 
 
-def lacks_last_call(root: Span, steps: Outline, last: Exchange | None) -> bool:
+def lacks_last_call(root: Span, steps: Outline, last: Exchange | None, spans: list[Span]) -> bool:
     """The model call that gave the answer is missing. `last` is the latest at the top level of the run."""
     if last is None or last.model is None:
         return True
-    if steps.childless_agents:
-        later = [agent for agent in steps.childless_agents if agent.start_ns > last.model.span.start_ns]
-        if later and max(agent.end_ns - agent.start_ns for agent in later) > _room_ns(steps):
-            return True
+    if steps.childless_agents and _a_later_agent_lacks_its_call(steps, last.model.span.start_ns):
+        return True
     asked_for_tools = last.model.reply.requests if last.model.reply else last.tools
-    if not asked_for_tools or any(tool.ends_turn for tool in last.tools):
+    if not asked_for_tools or any(step.ends_turn for step in (*last.tools, steps.own[-1])):
         return False
-    return not last.tools or root.end_ns - max(tool.span.end_ns for tool in last.tools) > _room_ns(steps)
+    if not last.tools:
+        return True
+    idle_ns, room_ns = max(tool.span.end_ns for tool in last.tools), _room_ns(steps)
+    for span in _details_after(idle_ns, spans):
+        if span.start_ns - idle_ns > room_ns:
+            return True
+        idle_ns = max(idle_ns, span.end_ns)
+    return root.end_ns - idle_ns > room_ns
+
+
+def _details_after(time_ns: int, spans: list[Span]) -> list[Span]:
+    """The framework's own work that began later and is no call, such as a workflow's function nodes."""
+    later = ((span, framework_of(span)) for span in spans if span.start_ns >= time_ns)
+    return [span for span, framework in later if framework and framework.kind_of(span) == "detail"]
+
+
+def _a_later_agent_lacks_its_call(steps: Outline, after_ns: int) -> bool:
+    """An agent that is brief, or that is as silent in each round of a loop, is the app's own code."""
+    room_ns = min(_quickest_ns(steps) // 4, _LONGEST_SET_UP_NS)
+    silent = Counter(agent.name for agent in steps.childless_agents)
+    invoked = Counter(step.span.name for step in steps.own)
+    return any(
+        agent.start_ns > after_ns
+        and agent.end_ns - agent.start_ns > room_ns
+        and not 1 < silent[agent.name] == invoked[agent.name]
+        for agent in steps.childless_agents
+    )
 
 
 def lacks_call_before_a_tool(steps: Outline, exchanges: list[Exchange]) -> bool:
@@ -117,10 +143,13 @@ def _requests_in_turn(prompt: Prompt) -> int:
     return count
 
 
-def lacks_an_agents_start(own: list[Exchange], exchanges: list[Exchange]) -> bool:
+def lacks_an_agents_start(steps: Outline, own: list[Exchange], exchanges: list[Exchange]) -> bool:
     """A later agent's first prompt ends on the result of a tool that no model call here asked for."""
     firsts = {each.place.agent: each.model for each in reversed(own)}
     asked = {call.name for each in exchanges if each.model for call in each.calls}
+    asked.update(
+        step.agent for step in steps.own if step.agent
+    )  # It may have been called in an earlier turn.
     asked.update(r.name for each in own if each.model and each.model.reply for r in each.model.reply.requests)
     for model in firsts.values():
         for turn in model.prompt.newest_first() if model and model.prompt else ():

@@ -1,4 +1,4 @@
-"""Who made each tool call: which agent, and in which of the branches that went on side by side."""
+"""Who made each tool call: which agent, for which task, and in which parallel branch."""
 
 from collections import defaultdict
 
@@ -11,19 +11,33 @@ from spangauge_scorers.core.run import ToolCall
 
 
 def read_makers(made: list[tuple[ToolCall, Call, Exchange]], steps: Outline, spans: list[Span]) -> None:
-    """Fills in the agent and the branch of each call."""
+    """Fills in the agent, the task and the branch of each call."""
     agents = {each.step.span.span_id: each.step.agent for each in steps.all if each.step.kind == "agent"}
     # A graph gives each call of one reply a node of its own, so a call belongs where it was asked for.
     origins = [(call.request and exchange.model) or call.step for _, call, exchange in made]
     calls = [*filter(None, origins), *(each.step for each in steps.models)]
     paths = _branches(spans, {step.span.span_id for step in calls}) if len(made) > 1 else {}
     is_team = len(set(agents.values())) > 1
+    tasks = _tasks(steps, agents) if len(set(agents.values())) < len(agents) else {}
     for (tool_call, _, exchange), origin in zip(made, origins, strict=True):
+        tool_call.task = tasks.get(exchange.place.agent)
         if is_team:
             tool_call.agent = agents.get(exchange.place.agent)
         if origin:
             tool_call.agent = tool_call.agent or _subgraph(origin.span)
             tool_call.branch = paths.get(origin.span.span_id) or None
+
+
+def _tasks(steps: Outline, agents: dict[bytes, str | None]) -> dict[bytes, int]:
+    """By an agent's span id. Its instructions count too, since a loop may pass a draft in them."""
+    given: defaultdict[str | None, dict[object, int]] = defaultdict(dict)
+    tasks: dict[bytes, int] = {}
+    for placed in steps.models:
+        if placed.agent in agents and placed.agent not in tasks and (prompt := placed.step.prompt):
+            latest = next((turn.text for turn in prompt.newest_first() if turn.texts), None)
+            known = given[agents[placed.agent]]
+            tasks[placed.agent] = known.setdefault((prompt.instructions(), latest), len(known))
+    return {agent: task for agent, task in tasks.items() if len(given[agents[agent]]) > 1}
 
 
 def _subgraph(span: Span) -> str | None:

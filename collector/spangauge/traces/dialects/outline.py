@@ -17,7 +17,7 @@ MAX_CALL_DEPTH = 32
 """Calls nested deeper are listed at this depth, so that a Run can always be written as JSON."""
 # Ids settle ties the same way every time.
 _ORDER = attrgetter("start_ns", "end_ns", "span_id")
-_START = attrgetter("step.span.start_ns")
+START = attrgetter("step.span.start_ns")
 
 
 class Outline(msgspec.Struct, gc=False):
@@ -146,7 +146,7 @@ def _steps_in(run_spans: RunSpans, read: dict[bytes, Step]) -> tuple[list[Placed
                 take_outcome(around, span)
         within[span.span_id] = around
     if not is_ordered:
-        steps.sort(key=_START)
+        steps.sort(key=START)
     return without_twins(steps) if repeats or len(scopes) > 1 else steps, bool(guarded)
 
 

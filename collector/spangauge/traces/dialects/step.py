@@ -24,6 +24,9 @@ _MEDIA = re.compile(
 )
 
 
+LIMIT_REACHED = "LimitReached"
+"""The error of an agent that its framework stopped, whatever it said afterwards."""
+
 Kind = Literal["agent", "chain", "model", "tool", "retriever", "detail"]
 """A chain is a workflow, a graph or a node of one: unlike an agent, it has no conversation of its own.
 
@@ -166,6 +169,8 @@ class Step(msgspec.Struct, gc=False):
     """A failure that the span's status does not show."""
     trusts_request: bool = False
     """Where the model's request is known, its arguments are surer than the span's."""
+    declaration: ToolDeclaration | None = None
+    """For a tool that the instrumentation leaves out of a model's declarations."""
     is_handoff: bool = False
     """The framework treats it as a change of agent, and not as a tool call."""
     ends_turn: bool = False

@@ -7,6 +7,7 @@ from spangauge.traces.dialects.failures import described_error, error_in, is_int
 from spangauge.traces.dialects.makers import read_makers
 from spangauge.traces.dialects.messages import result_in
 from spangauge.traces.dialects.outline import Outline
+from spangauge.traces.dialects.step import Step, tool_declaration
 from spangauge.traces.otlp.records import Span
 from spangauge_scorers.core.run import Run, ToolCall, ToolDeclaration
 from spangauge_scorers.core.shared import once_if_shared
@@ -21,6 +22,7 @@ def read_tool_calls(run: Run, steps: Outline, exchanges: list[Exchange], spans: 
     calls_inside: dict[bytes, list[ToolCall]] = {b"": run.tool_calls}
     model_calls: dict[bytes, int] = {}
     offers: dict[bytes, dict[str, int]] = {}
+    unlisted: list[Step] = []
     seen: list[tuple[ToolCall, dict[str, int]]] = []
     made: list[tuple[ToolCall, Call, Exchange]] = []
     kinds = [each.step.kind for each in steps.all]
@@ -47,11 +49,15 @@ def read_tool_calls(run: Run, steps: Outline, exchanges: list[Exchange], spans: 
                 seen.append((tool_call, offered))
             if call.step:
                 tool_call.children = calls_inside.setdefault(call.step.span.span_id, tool_call.children)
+                if call.step.declaration or (model and offered is None):
+                    unlisted.append(call.step)
             elif offered is not None and call.name not in offered:
                 tool_call.failed = True
                 tool_call.error = tool_call.error or "No such tool was declared."
             else:
                 awaits_span = True
+    if unlisted and run.tools is not None:
+        _declare_unlisted(run, unlisted)
     if run.tools and len(run.tools) > len(_positions(run.tools)):
         versions = Counter(tool.name for tool in run.tools)
         for tool_call, offered in seen:
@@ -83,6 +89,18 @@ def _declare(run: Run, tools: list[ToolDeclaration]) -> dict[str, int]:
     if len(declared) > len(run.tools):
         run.tools = declared
     return positions
+
+
+def _declare_unlisted(run: Run, tools: list[Step]) -> None:
+    """One agent's declarations say nothing of the tools of another, whose own were not recorded."""
+    listed = {tool.name for tool in run.tools or ()}
+    added = {
+        step.tool: step.declaration or tool_declaration(step) or ToolDeclaration(step.tool)
+        for step in tools
+        if step.tool and step.tool not in listed and (step.declaration or not step.span.failed)
+    }
+    if added:
+        run.tools = [*(run.tools or ()), *added.values()]
 
 
 def _surprises(calls: list[Call], declared: dict[str, int]) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from spangauge_scorers import Run, ToolCall
-from spangauge_scorers.tools.tool_errors import is_retried, with_batches
+from spangauge_scorers.tools.call_order import is_retried, with_batches
 
 THINNEST_BAR = 1.5
 

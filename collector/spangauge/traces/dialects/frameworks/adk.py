@@ -25,6 +25,8 @@ _KINDS: dict[str, Kind] = {
     "execute_tool (merged)": "detail",  # Sums up parallel calls, which also have spans of their own.
     "call_llm": "model",  # Has no attributes if the call raised.
 }
+_FUNCTION_NODE = "invoke_node"
+_DETAILS = (_FUNCTION_NODE, "compact_events")
 _PLACEHOLDERS = ("<not specified>", "<not serializable>")
 _EVENT_ID = "gcp.vertex.agent.event_id"
 _SET_BY_A_REPLY = ("gcp.vertex.agent.llm_response", "openinference.span.kind")
@@ -40,6 +42,7 @@ _OTHER_AGENTS_WORDS = re.compile(
 _DYNAMIC_INSTRUCTION = "<<<BEGIN_SYSTEM_INSTRUCTION>>>"
 _AWAITS_APPROVAL = {"error": "This tool call requires confirmation, please approve or reject."}
 _DECLINED = {"error": "This tool call is rejected."}
+_CAUGHT_BY_A_PLUGIN = "ERROR_HANDLED_BY_REFLECT_AND_RETRY_PLUGIN"
 _ANSWERING_TOOL = "set_model_response"
 _ASKING_TOOLS = ("get_user_choice", "adk_request_input")
 _TURN_ENDING_TOOLS = (_ANSWERING_TOOL, "exit_loop", "finish_task", *_ASKING_TOOLS)
@@ -54,7 +57,10 @@ class Adk(Framework):
 
     def kind_of(self, span: Span) -> Kind | None:
         """The spans whose attributes are absent or misleading."""
-        return _KINDS.get(span.name) or ("detail" if span.name.startswith("invoke_node") else None)
+        return _KINDS.get(span.name) or ("detail" if span.name.startswith(_DETAILS) else None)
+
+    def is_function_node(self, span: Span) -> bool:
+        return span.name.startswith(_FUNCTION_NODE)
 
     def amend(self, step: Step) -> None:
         if step.kind == "model":
@@ -134,6 +140,8 @@ def _amend_tool(step: Step) -> None:
         step.paused = step.ends_turn = True
     elif value == _DECLINED:
         step.declined = True
+    elif type(value) is dict and value.get("response_type") == _CAUGHT_BY_A_PLUGIN:
+        step.error = f"{value.get('error_type')}: {value.get('error_details')}"
     elif step.tool == _ANSWERING_TOOL:
         # An agent with both tools and an output schema answers through this tool. ADK's evaluator counts
         # it as a call, so it stays one.

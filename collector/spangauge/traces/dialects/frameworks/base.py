@@ -25,6 +25,10 @@ class Framework:
         """Asked only of agents and chains. None leaves it to the conventions."""
         return None
 
+    def is_function_node(self, span: Span) -> bool:
+        """Whether it is the app's own code in a workflow, whose input and output are never recorded."""
+        return False
+
     def follows(self, span: Span, earlier: Step) -> bool:
         """Whether the span shows that it is of a later stage of the pipeline that an agent began."""
         return False

@@ -10,6 +10,7 @@ from spangauge.traces.otlp.records import Span
 
 _AGENT_NAME = re.compile(r"current_agent_name='([^']+)'\)\Z")
 _EVENT = re.compile(r"\w*Event\(")
+_OUTPUT_PARSER = "~Model\nModel function."
 _CONTEXT = "<workflows.context."
 
 
@@ -18,8 +19,9 @@ class LlamaIndex(Framework):
     has_lone_steps = True
 
     def kind_of(self, span: Span) -> Kind | None:
-        """Every method of a model is marked as a model call, even the one that only builds the request."""
-        return "detail" if "._prepare_chat" in span.name else None
+        """Building a request is marked as a model call, and parsing structured output as a tool call."""
+        is_parser = (text(span.attributes.get("tool.description")) or "").endswith(_OUTPUT_PARSER)
+        return "detail" if is_parser or "._prepare_chat" in span.name else None
 
     def amend(self, step: Step) -> None:
         if step.kind == "tool":
@@ -39,6 +41,7 @@ def _drop_workflow_events(step: Step) -> None:
     if "start_event" in inputs:
         step.input = step.inputs = None
     if step.output and _EVENT.match(step.output):
+        step.ends_turn = step.span.name.endswith(".aggregate_tool_results") and step.output.startswith("Stop")
         step.output = None
 
 

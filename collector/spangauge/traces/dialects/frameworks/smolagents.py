@@ -1,17 +1,21 @@
 """What smolagents does differently under OpenInference."""
 
+import ast
 from collections.abc import Iterator
 from typing import Any
 
 from spangauge.base.replayable import as_text
 from spangauge.traces.dialects.frameworks.base import Framework
-from spangauge.traces.dialects.step import Kind, ModelMessage, Prompt, Step
+from spangauge.traces.dialects.step import LIMIT_REACHED, Kind, ModelMessage, Prompt, Step
 from spangauge.traces.dialects.values import mapping, text
 from spangauge.traces.otlp.records import Span
 from spangauge_scorers.core.run import ToolDeclaration
 
 _ANSWERING_TOOL = "final_answer"
 _DELEGATED_TASK = """{"task": "You're a helpful agent named """
+_TASK_SCHEMA = {"type": "object", "properties": {"task": {"type": "string"}}, "required": ["task"]}
+_LAST_EVENT = "FinalAnswerStep(output="
+_OUT_OF_STEPS = "Based on the above, please provide an answer to the following user task:"
 
 
 class Smolagents(Framework):
@@ -26,18 +30,39 @@ class Smolagents(Framework):
     def amend(self, step: Step) -> None:
         if step.kind == "agent":
             step.agent = step.agent and step.agent.removesuffix(".run")
+            arguments = mapping(step.inputs) or {}
+            if arguments.get("stream") is True:
+                step.output, step.outputs = _answer_among_events(step.output or ""), None
             # Beside the task, only these are the application's. The rest are the framework's settings.
-            extra = mapping((mapping(step.inputs) or {}).get("additional_args"))
+            extra = mapping(arguments.get("additional_args"))
             step.inputs = {"task": step.input} | extra if extra else None
         elif _is_managed_agent(step.span):
             # Its own input is the task inside a template, so only the model's request has the arguments.
             step.tool, step.args = step.span.name.removesuffix(".run"), None
+            step.declaration = ToolDeclaration(step.tool, parameters=_TASK_SCHEMA)
         elif step.kind == "tool" and step.args and "sanitize_inputs_outputs" in step.args:
             step.args = _by_name(step.args, mapping(step.span.attributes.get("tool.parameters")) or {})
         elif step.kind == "model":
             step.prompt = step.prompt and _TaskPrompt(step.prompt)
             if step.reply:
                 _read_answer(step.reply)
+            if step.prompt and _is_out_of_steps(step.prompt) and not step.span.failed:
+                step.fail(LIMIT_REACHED, "The agent used all of its max_steps.")
+
+
+def _answer_among_events(events: str) -> str | None:
+    """A streamed run's output is the `repr` of each event."""
+    _, found, answer = events.removesuffix(")").rpartition(_LAST_EVENT)
+    try:
+        return as_text(ast.literal_eval(answer)) if found else None
+    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        return answer
+
+
+def _is_out_of_steps(prompt: Prompt) -> bool:
+    """The framework then asks the model for an answer all the same."""
+    latest = next(prompt.newest_first(), None)
+    return bool(latest and latest.texts and latest.texts[-1].startswith(_OUT_OF_STEPS))
 
 
 def _is_managed_agent(span: Span) -> bool:

@@ -5,7 +5,7 @@ import json
 from spangauge.traces.dialects.base import Role
 from spangauge.traces.dialects.frameworks.base import Framework
 from spangauge.traces.dialects.messages import MessagePrompt, read_message, result_in
-from spangauge.traces.dialects.step import Kind, Result, Step
+from spangauge.traces.dialects.step import LIMIT_REACHED, Kind, Result, Step
 from spangauge.traces.dialects.values import decoded, mapping, structured, text
 from spangauge.traces.otlp.records import Span
 
@@ -54,7 +54,7 @@ class Strands(Framework):
             reason = step.finish_reason or text(events.get("gen_ai.choice", {}).get("finish_reason")) or ""
             step.paused = reason == "interrupt"
             if reason.startswith("limit_"):
-                step.fail("LimitReached", reason)
+                step.fail(LIMIT_REACHED, reason)
             step.was_cancelled = reason == "cancelled" or get("strands.cancellation.type") == "CancelledError"
             step.output = None  # It has a newline added. The last model call has it as it was said.
             names = structured(get("gen_ai.agent.tools"))
