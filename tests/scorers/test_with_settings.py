@@ -140,3 +140,11 @@ def test_the_docs_list_every_scorer_and_their_examples_load(tmp_path):
     for example in re.findall(r"```yaml\n(.*?)```", page, re.DOTALL):
         (tmp_path / "s.yaml").write_text(example)
         assert load_settings(tmp_path / "s.yaml", {}, {}).scorers
+
+
+@pytest.mark.parametrize(("booked_at", "outcome"), [(0.2, "fail"), (0.3, "pass")])
+def test_the_clock_orders_the_calls_of_inner_agents_that_one_reply_started(booked_at, outcome):
+    check = ToolCall(name="check", step=0, offset_s=0.1, duration_s=0.2)
+    book = ToolCall(name="book", step=0, offset_s=booked_at, duration_s=1)
+    calls = [ToolCall(name="helper", step=0, children=[each]) for each in (check, book)]
+    assert ToolPolicy(before={"check": "book"})(run=Run(tool_calls=calls)).outcome == outcome

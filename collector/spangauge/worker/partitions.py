@@ -105,6 +105,7 @@ class PartitionedWorker(Collector):
                 if reader.hearing:
                     worker.outages = reader.hearing.take_outages
                     worker.assembler.outages.shortest_s = SILENCE_S
+                    worker.assembler.outages.inbox_tells = True
                 else:
                     worker.outages = partial(self._consumer.watermarks.outages, number)
                 if self._plan:

@@ -14,6 +14,9 @@ from spangauge_scorers.core.showing import listed
 from spangauge_scorers.tools.call_order import side_by_side, with_batches
 from spangauge_scorers.tools.tool_trajectory import FRAMEWORK_CALLS
 
+Batched = tuple[ToolCall, object]
+_ROUNDING_S = 1e-6
+
 
 class _Breach(NamedTuple):
     kind: str
@@ -87,7 +90,7 @@ class ToolPolicy(DeclaredScorer):
         breaches = list(self._too_much(names))
         # A call that was seen is certain. That one is absent is certain only if no span is missing.
         if skip is None:
-            breaches += self._too_little(calls, names)
+            breaches += self._too_little(calls, names, _outermost(made))
         if breaches:
             return self.scored(0.0, listed([each.rationale for each in breaches], " "), breaches[0].kind)
         return skip or self.scored(1.0, "The tool calls follow the policy.")
@@ -103,7 +106,9 @@ class ToolPolicy(DeclaredScorer):
                     f"too many calls: {what}", f"Calls to {what}: {count}, over the limit of {limit}."
                 )
 
-    def _too_little(self, calls: list[tuple[ToolCall, object]], names: list[str]) -> Iterator[_Breach]:
+    def _too_little(
+        self, calls: list[Batched], names: list[str], outer: dict[int, Batched]
+    ) -> Iterator[_Breach]:
         for tool in self._required:
             if not any(fnmatchcase(name, tool) for name in names):
                 yield _Breach(f"missing call: {tool}", f"{tool} is required, but was not called.")
@@ -112,22 +117,38 @@ class ToolPolicy(DeclaredScorer):
             for at, name in enumerate(names):
                 if name == first or not fnmatchcase(name, then):
                     continue
-                if not any(_precedes(calls, each, at) for each in needed):
-                    parallel = any(_in_parallel(calls, each, at) for each in needed)
+                if not any(_precedes(calls, each, at, outer) for each in needed):
+                    parallel = any(
+                        _in_parallel(calls[each][0], calls[at][0], outer) or calls[each][1] == calls[at][1]
+                        for each in needed
+                    )
                     how = "in parallel with" if parallel else "without an earlier call to"
                     yield _Breach(f"order: {first} before {then}", f"{name} was called {how} {first}.")
                     break
 
 
-def _in_parallel(calls: list[tuple[ToolCall, object]], one: int, other: int) -> bool:
-    return calls[one][1] == calls[other][1] or side_by_side(calls[one][0], calls[other][0])
+def _outermost(turns: list[list[ToolCall]]) -> dict[int, Batched]:
+    """By the `id` of each call, the one at the top of its turn that it is, or is inside."""
+    return {
+        id(call): (top, (id(turn), id(top) if top.step is None else top.step))
+        for turn in turns
+        for top in turn
+        for call, _ in with_batches([top])
+    }
 
 
-def _precedes(calls: list[tuple[ToolCall, object]], earlier: int, later: int) -> bool:
+def _in_parallel(one: ToolCall, other: ToolCall, outer: dict[int, Batched]) -> bool:
+    (mine, batch), (theirs, their_batch) = outer[id(one)], outer[id(other)]
+    return side_by_side(one, other) or (batch == their_batch and mine is not theirs)
+
+
+def _precedes(calls: list[Batched], earlier: int, later: int, outer: dict[int, Batched]) -> bool:
     (first, batch), (then, later_batch) = calls[earlier], calls[later]
-    if not side_by_side(first, then):
-        return earlier < later and batch != later_batch
-    # Between branches the list's order says only whose model was asked first, so the clock decides.
+    if batch == later_batch and not side_by_side(first, then):
+        return False
     if first.offset_s is None or first.duration_s is None or then.offset_s is None:
         return earlier < later
-    return first.offset_s + first.duration_s <= then.offset_s
+    # Between parallel calls the list's order says only which was asked for first, so the clock decides.
+    if _in_parallel(first, then, outer):
+        return first.offset_s + first.duration_s <= then.offset_s + _ROUNDING_S
+    return earlier < later

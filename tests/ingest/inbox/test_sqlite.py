@@ -234,6 +234,15 @@ def test_refusals_are_an_outage_if_a_sender_may_have_given_up(opened, clock, sec
         assert inbox.take_outages() == outages
 
 
+@pytest.mark.parametrize(("pause_s", "outages"), [(2, [(1002, 1020)]), (40, [])])
+def test_between_accepted_requests_only_quick_refusals_are_an_outage(opened, clock, pause_s, outages):
+    with opened() as inbox:
+        for second in range(1, 10 * pause_s + 1):
+            clock.now = 1000.0 + second
+            inbox.note_refusal() if second % pause_s == 0 else put(inbox, b"one")
+        assert inbox.take_outages() == outages
+
+
 def test_a_refused_request_does_not_come_back_from_memory_at_its_position(opened):
     with opened() as inbox:
         with full_disk(), pytest.raises(InboxUnavailable):

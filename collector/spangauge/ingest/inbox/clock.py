@@ -6,6 +6,8 @@ OUTAGE_S = 10.0
 """The clock is read all the time. A step this long means that the process or its machine stood still."""
 LONGEST_BACKOFF_S = 45.0
 """A Collector tries again within this time, so refusals that are closer together are one outage."""
+_SDK_BACKOFF_S = 5.0
+"""While other requests are taken, only an SDK's quick tries count. A sender that waits longer has a queue."""
 _FEWEST_TRIES, _SHORTEST_TRYING_S = 4, 5.0
 """No sender drops a batch sooner. Told to wait a second, Python's SDK gives up after 5 s and six tries."""
 
@@ -40,9 +42,11 @@ class SteadyClock:
     def refused_at(self) -> float:
         return self._refusing[1]
 
-    def note_refusal(self) -> None:
+    def note_refusal(self, accepted_at: float) -> None:
+        """Takes the time of the last request that was not refused."""
         (first, last, count), now = self._refusing, self.now()
-        first, count = (first, count + 1) if count and now - last <= LONGEST_BACKOFF_S else (now, 1)
+        backoff_s = _SDK_BACKOFF_S if accepted_at > last else LONGEST_BACKOFF_S
+        first, count = (first, count + 1) if count and now - last <= backoff_s else (now, 1)
         self._refusing = first, now, count
         if count >= _FEWEST_TRIES and now - first >= _SHORTEST_TRYING_S:
             self._outages[first] = now

@@ -9,15 +9,15 @@ LASTS_S = 3600.0
 
 class Pulse:
     def __init__(self, now: float) -> None:
-        self._heard_at = self._noted_at = now
+        self.heard_at = self._noted_at = now
 
     def hear(self, received_at: float) -> None:
         """A stored request is a note too, so a busy inbox writes nothing more."""
-        self._heard_at = self._noted_at = received_at
+        self.heard_at = self._noted_at = received_at
 
     def beat(self, now: float, refused_at: float) -> bool:
         """Whether to write a note now. An inbox that refuses requests is not listening."""
-        if now - self._noted_at < BEAT_S or now - self._heard_at > LASTS_S:
+        if now - self._noted_at < BEAT_S or now - self.heard_at > LASTS_S:
             return False
         self._noted_at = now
-        return refused_at < self._heard_at or now - refused_at > LONGEST_BACKOFF_S
+        return refused_at < self.heard_at or now - refused_at > LONGEST_BACKOFF_S

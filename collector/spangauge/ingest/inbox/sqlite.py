@@ -94,7 +94,7 @@ class SqliteInbox:
 
     def note_refusal(self) -> None:
         with self._lock:
-            self._clock.note_refusal()
+            self._clock.note_refusal(self._pulse.heard_at)
 
     def read(self, timeout_s: float) -> Delivery:
         with self._lock:

@@ -28,6 +28,8 @@ class Outages:
         """No outage reaches a run that began after this."""
         self.unwatched: tuple[float, float] | None = None
         """What is left of a time in which no worker ran. Only arrivals show that receivers did."""
+        self.inbox_tells = False
+        """From its first entry on, the inbox itself tells of silences."""
 
     def add(self, began_at: float, ended_at: float) -> None:
         if ended_at - began_at >= self.shortest_s:
@@ -43,6 +45,9 @@ class Outages:
             for at in arrivals:
                 self.add(heard_at, min(at, until))
                 heard_at = max(heard_at, at)
+                if self.inbox_tells:
+                    self.unwatched = None
+                    return
             self.add(heard_at, min(clock, until))
             self.unwatched = (heard_at, until) if clock < until else None
 

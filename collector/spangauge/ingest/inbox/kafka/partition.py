@@ -57,6 +57,8 @@ class PartitionReader:
         return self._fetched_until is not None
 
     def add(self, offset: int, stamp: float, signal: Signal, payload: bytes) -> None:
+        if self.hearing:
+            self.hearing.note(offset, stamp, payload)
         now = self._wall()
         if not 0 < stamp <= now + CLOCK_SKEW_S:
             stamp = self._last_stamp or now
@@ -84,7 +86,7 @@ class PartitionReader:
             else:
                 self._awaited = self._awaited or mark
         delivery = Delivery(entries, self._clock)
-        return self.hearing.follow(delivery) if self.hearing else delivery
+        return self.hearing.follow(delivery, self._wall()) if self.hearing else delivery
 
     def release(self, position: int) -> None:
         if self._released is None or position <= self._released.end:

@@ -16,6 +16,7 @@ from spangauge.ingest.inbox.clock import SteadyClock
 OUTAGE_HEADER = "spangauge.outage"
 SILENCE_S = 5.0
 """Two pulses are missing by then, and an SDK that finds a closed port begins to drop its batches."""
+_TOLD = 3
 
 Outage = tuple[float, float]
 
@@ -26,43 +27,61 @@ class OwnOutages:
     def __init__(self, now: Callable[[], float]) -> None:
         self._clock = SteadyClock(now, now, not_before=0.0)
         self._lock = threading.Lock()
-        self._latest: bytes | None = None
+        self._latest: dict[float, float] = {}
 
     def note_refusal(self) -> None:
         with self._lock:
-            self._clock.note_refusal()
+            self._clock.note_refusal(math.inf)  # another receiver may have taken requests meanwhile
 
     def header(self) -> dict[str, bytes]:
-        """Every pulse repeats the latest, since any one may be lost."""
+        """Every pulse repeats the latest few, since any one may be lost."""
         with self._lock:
             self._clock.now()
-            if outages := self._clock.take_outages():
-                self._latest = msgspec.json.encode(min(outages))
-        return {OUTAGE_HEADER: self._latest} if self._latest else {}
+            latest = sorted((self._latest | dict(self._clock.take_outages())).items())[-_TOLD:]
+            self._latest = dict(latest)
+        return {OUTAGE_HEADER: msgspec.json.encode(latest)} if latest else {}
 
 
 class Hearing:
-    """The outages that one partition shows."""
+    """The outages that one partition shows. A topic of the first release has no pulses, and so shows none."""
 
     def __init__(self) -> None:
         self._outages: dict[float, float] = {}
         self._silent_since = math.inf
-        self._has_heard = False
+        self._has_pulses = False
+        self._last_stamp = -math.inf
+        self._after_silence: set[int] = set()
+        self._read_at = -math.inf
+
+    def note(self, position: int, stamp: float, payload: bytes) -> None:
+        """Takes each message as it is fetched. Its timestamp holds even if the worker's clock is off."""
+        self._has_pulses = self._has_pulses or not payload
+        if self._has_pulses and abs(stamp - self._last_stamp) >= SILENCE_S:
+            self._after_silence.add(position)
+        self._last_stamp = stamp
 
     def tell(self, header: bytes | str) -> None:
         with suppress(msgspec.DecodeError):
-            began_at, ended_at = msgspec.json.decode(header, type=Outage)
-            self._outages[began_at] = max(ended_at, self._outages.get(began_at, ended_at))
+            for began_at, ended_at in msgspec.json.decode(header, type=list[Outage]):
+                self._outages[began_at] = max(ended_at, self._outages.get(began_at, ended_at))
 
-    def follow(self, delivery: Delivery) -> Delivery:
-        """A new owner's clock waits for the first message, as it may have come in the midst of an outage."""
-        for entry in delivery.entries:
-            self._is_outage_until(entry.received_at)
-            self._silent_since, self._has_heard = entry.received_at, True
-        if delivery.clock > -math.inf:
-            self._silent_since = min(self._silent_since, delivery.clock)
-        is_known = self._is_outage_until(delivery.clock) or self._has_heard
-        return delivery if is_known else Delivery([], -math.inf)
+    def follow(self, delivery: Delivery, now: float) -> Delivery:
+        """Holds the clock back while it is not known whether a silence is an outage."""
+        entries, clock = delivery
+        for entry in entries:
+            if entry.position in self._after_silence:
+                self._after_silence.remove(entry.position)
+                self._is_outage_until(entry.received_at)
+            self._silent_since, self._read_at = entry.received_at, now
+        if self._read_at == -math.inf:  # a new owner may have come in the midst of one
+            self._silent_since = min(self._silent_since, clock if clock > -math.inf else math.inf)
+            return delivery if self._is_outage_until(clock) else Delivery([], -math.inf)
+        if not self._has_pulses:
+            return delivery
+        if now - self._read_at < SILENCE_S <= clock - self._silent_since:
+            return Delivery(entries, self._silent_since)
+        self._is_outage_until(clock)
+        return delivery
 
     def take_outages(self) -> list[Outage]:
         """Those that are new or have grown."""

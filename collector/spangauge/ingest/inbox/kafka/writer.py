@@ -1,6 +1,7 @@
 """Writes requests to the topic, one message a trace."""
 
 import threading
+import uuid
 from concurrent.futures import Future
 from contextlib import ExitStack, suppress
 
@@ -148,8 +149,11 @@ class KafkaWriter:
         headers: dict[str, str | bytes | None] = {SIGNAL_HEADER: "traces", **self._outages.header()}
         if (producer := self._producer) is not None and not self.fault:
             for partition in self._partitions:
+                key = (
+                    uuid.uuid4().hex
+                )  # a compacted topic refuses a whole batch for one message without a key
                 with suppress(BufferError, KafkaException):  # then spans are refused too
-                    producer.produce(self._topic.name, b"", partition=partition, headers=headers)
+                    producer.produce(self._topic.name, b"", key, partition, headers=headers)
 
     def _check(self) -> None:
         self._failure = fault_of(self._fit_producer, self._failure)
