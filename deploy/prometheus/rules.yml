@@ -215,14 +215,9 @@ groups:
           runbook: docs/reference/alerts.md#spangaugeingestrefused
 
       - alert: SpangaugeRunLimitReached
-        # A skip reason's series begins with its first skip, which `increase` alone would miss.
         expr: |
           sum(increase(spangauge_spans_ignored_total{reason="over_limit"}[15m])) > 0
-          or sum(increase(spangauge_scores_skipped_total{reason="limit"}[15m])) > 0
-          or sum(
-            spangauge_scores_skipped_total{reason="limit"}
-            unless last_over_time(spangauge_scores_skipped_total{reason="limit"}[1h] offset 15m)
-          ) > 0
+          or time() - max(spangauge_last_limit_timestamp_seconds > 0) < 15 * 60
         keep_firing_for: 5m
         labels:
           severity: warning

@@ -61,11 +61,11 @@ tests:
               runbook: docs/reference/alerts.md#spangaugerunlimitreached
       - {eval_time: 40m, alertname: SpangaugeRunLimitReached, exp_alerts: []}
 
-  - name: the very first score that is skipped for a limit is reported
+  - name: the very first run that is skipped for a limit is reported
     interval: 1m
     input_series:
-      - {series: 'spangauge_scores_skipped_total{reason="limit"}', values: _x10 1x40}
-      - {series: 'spangauge_scores_skipped_total{reason="no_reference"}', values: 0+5x50}
+      - {series: 'spangauge_last_limit_timestamp_seconds{instance="a"}', values: _x10 600x40}
+      - {series: 'spangauge_last_limit_timestamp_seconds{instance="b"}', values: 0x50}
     alert_rule_test:
       - {eval_time: 9m, alertname: SpangaugeRunLimitReached, exp_alerts: []}
       - eval_time: 15m

@@ -64,6 +64,20 @@ def test_label_values_are_capped_and_expire():
     assert series(counters, "spangauge_runs_total", "version", "status")["__other__", "ok"] == 2
 
 
+def test_pooled_agents_do_not_reach_the_cap_on_versions():
+    counters = RunCounters(3)
+    counters.count((Run(agent=f"user-{n}", version=str(n)), []) for n in range(20))
+    overflows = series(counters, "spangauge_label_overflows_total", "label")
+    assert (overflows["agent",], overflows["version",]) == (17, 0)
+
+
+def test_the_time_of_the_last_limit_is_exported():
+    counters = RunCounters(3, lambda: 1000.0)
+    for limit, wanted in ((None, 0), ("An outage.", 1000), (None, 1000)):
+        counters.count([(Run(agent="a", limit=limit), [])])
+        assert series(counters, "spangauge_last_limit_timestamp_seconds") == {(): wanted}
+
+
 def test_text_stays_text_in_a_label():
     counters = RunCounters(3)
     name = '여행 "봇"\n\\} 1'

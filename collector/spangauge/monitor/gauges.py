@@ -68,10 +68,11 @@ class MonitorGauges(Collector):
 
 
 def _quality(state: AgentState) -> Iterator[Sample]:
-    if state.last_run_at is not None and state.standing_runs:
-        yield "last_run_timestamp_seconds", (), state.last_run_at
-    if state.team and state.key != OTHER_AGENTS:
-        yield "agent_info", (state.team,), 1
+    if state.key != OTHER_AGENTS:  # the pool has no team, and its silence is good news
+        if state.last_run_at is not None and state.standing_runs:
+            yield "last_run_timestamp_seconds", (), state.last_run_at
+        if state.team:
+            yield "agent_info", (state.team,), 1
     for scorer, window in state.windows.items():
         if quality := window.quality():
             yield "quality_score", (scorer,), quality.score

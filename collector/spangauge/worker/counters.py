@@ -157,6 +157,7 @@ class RunCounters(Collector):
         self._agents: dict[AgentKey, _AgentCounts] = {}
         self._admitted: Busiest[AgentKey] = Busiest(max_label_values, self._agents.pop)
         self._overflows = Counter(agent=0, version=0, tool=0, model=0)
+        self._limited_at = 0.0
         self._lock = threading.Lock()
 
     def count(self, stored: Iterable[tuple[Run, Sequence[Feedback]]]) -> None:
@@ -166,6 +167,8 @@ class RunCounters(Collector):
             runs, scores = groups[run.service_name, run.environment, run.agent, run.version]
             runs.append(run)
             scores += feedback
+            if run.limit:
+                self._limited_at = now
         with self._lock:
             for names, (runs, scores) in groups.items():
                 key, agent = self._agent(names[:3], now, len(runs))
@@ -177,7 +180,8 @@ class RunCounters(Collector):
         now = self._clock()
         with self._lock:
             for heir in heirs:
-                run = heir.run
+                if (run := heir.run).limit:
+                    self._limited_at = now
                 self._agent((run.service_name, run.environment, run.agent), now)[1].add_rest(heir, now)
 
     def count_late(self, run: Run, feedback: Sequence[Feedback], *, is_uniform: bool) -> None:
@@ -204,7 +208,9 @@ class RunCounters(Collector):
             key = OTHER_AGENTS
             self._overflows["agent"] += uses
         if (agent := self._agents.get(key)) is None:
-            agent = self._agents[key] = _AgentCounts(self._limit, self._overflows)
+            # The versions and tools of pooled agents are no further cause for an alert.
+            overflows = Counter[str]() if key == OTHER_AGENTS else self._overflows
+            agent = self._agents[key] = _AgentCounts(self._limit, overflows)
         agent.used_at = now
         return key, agent
 
@@ -212,7 +218,7 @@ class RunCounters(Collector):
         with self._lock:
             self._expire(self._clock())
             families = [self._family(name) for name in FAMILIES]
-            families += self._content_missing(), self._overflow_family()
+            families += self._content_missing(), self._overflow_family(), self._last_limit()
             families += usage_families({key: agent.usage for key, agent in self._agents.items()})
         return iter(families)
 
@@ -242,6 +248,11 @@ class RunCounters(Collector):
         for label, count in self._overflows.items():
             family.add_metric((label,), count)
         return family
+
+    def _last_limit(self) -> Metric:
+        """A time, since `increase` misses the first skips of each agent and after each restart."""
+        help_text = "When a run that met a limit or an outage was last stored, or 0."
+        return GaugeMetricFamily("spangauge_last_limit_timestamp_seconds", help_text, self._limited_at)
 
     def _content_missing(self) -> Metric:
         family = GaugeMetricFamily(

@@ -51,6 +51,24 @@ def test_any_new_release_is_tested_and_is_one_incident(dimensions):
     assert [each.slice for each in ledger.incidents.values()] == [(dimensions[0], "2")]
 
 
+@pytest.mark.parametrize(
+    ("case", "slices"),
+    [(Case(0.5), [("version", "2")]), (Case(0.95), []), (Case(0.99, share=0.6, others=0.8), [])],
+    ids=["bad", "equal", "better"],
+)
+def test_a_canary_is_tested_while_the_stable_version_is_deployed_again_and_again(case, slices):
+    first = []
+
+    def relabel(turn, number):
+        if turn.slices["version"] == "2":
+            first.append(number)
+        elif first:
+            turn.slices["version"] = f"1.{(number - first[0]) // 300}"
+
+    incidents = watch(traffic(case, 4000, 0), relabel)[1].incidents.values()
+    assert [each.slice for each in incidents] == slices
+
+
 def test_a_model_that_always_took_the_hard_requests_is_no_canary():
     def relabel(turn, _):
         turn.slices = {"model": "large" if turn.slices["tenant"] == "acme" else "small"}

@@ -120,6 +120,13 @@ def test_a_busy_agent_has_totals_after_endless_names(database):
     assert busy.versions == {"2": 20}
 
 
+def test_retired_versions_give_way_to_the_first_run_of_a_new_one(database):
+    writer = RunWriter(database)
+    writer.commit([record(n, agent="old", version=f"v{n}") for n in range(1, MAX_NAMES + 1)])
+    writer.commit([record(MAX_NAMES + 1, at=7200, version="new")])
+    assert [each.versions for each in Summaries(database).agents() if each.key == KEY] == [{"new": 1}]
+
+
 def test_retention_takes_text_and_totals_with_the_runs(database):
     RunWriter(database).commit([record(n, verdict(True), at=n * 3600, input="secret") for n in (1, 2)])
     retention = Retention(database, max_age_s=10, max_bytes=2**30)

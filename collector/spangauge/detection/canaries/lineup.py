@@ -142,7 +142,22 @@ class Lineup(msgspec.Struct, array_like=True):
             if each.incumbent in gone:
                 each.incumbent = None
                 each.rivalries = {key: rivalry for key, rivalry in each.rivalries.items() if rivalry.alarm}
+        if len(self.members) > 2:
+            self._follow_succession(turn)
         return removed
+
+    def _follow_succession(self, turn: int) -> None:
+        """A canary whose incumbent was replaced is tested against what replaced it."""
+        leader = name = self._incumbent(turn)
+        forerunners = set()
+        while name in self.members and name not in forerunners:
+            forerunners.add(name)
+            name = self.members[name].incumbent
+        for name, each in self.members.items() if leader else ():
+            incumbent = self.members.get(each.incumbent or "")
+            # What the leader itself replaced need not match it.
+            if incumbent and not incumbent.among(turn) and name not in forerunners:
+                each.incumbent = leader
 
     def _finds_room(self, value: str, turn: int) -> bool:
         """In a full line-up, a value that proves much busier than the quietest member takes its place."""

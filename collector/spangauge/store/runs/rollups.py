@@ -46,7 +46,7 @@ class Rollups:
 
     def __init__(self) -> None:
         self._agents = Busiest[AgentKey](MAX_NAMES)
-        self._versions = Busiest[str](MAX_NAMES)
+        self._versions = Busiest[str](MAX_NAMES, stale_s=HOUR_S)
         self._scorers = Capped(MAX_SCORE_NAMES, OVERFLOW)
         self._reasons = Capped(MAX_SCORE_NAMES, OVERFLOW)
         self._now = 0.0

@@ -3,7 +3,7 @@
 from fastapi import APIRouter, HTTPException, Request, Response
 
 from spangauge.base.clock import service_time
-from spangauge.base.metrics.labels import AgentKey
+from spangauge.base.metrics.labels import OVERFLOW, AgentKey
 from spangauge.base.text import clean
 from spangauge.monitor.baselines import learned_detectors
 from spangauge.store import Database
@@ -30,7 +30,10 @@ def agent_pages(database: Database, site: Site) -> APIRouter:
         since, detectors = start_of(period, now), learned_detectors(database, key)
         known = fleet_health(database, glances(database, since, now, key), [key] if detectors else [], now)
         if (health := next((each for each in known if each.glance.key == key), None)) is None:
-            raise HTTPException(404, f"No run of {agent!r} is stored for that service and environment.")
+            missing = f"No run of {agent!r} is stored for that service and environment"
+            if agent_keys(database, OVERFLOW):
+                missing += f", or it is among the quiet agents whose totals are added up under {OVERFLOW}"
+            raise HTTPException(404, f"{missing}.")
         glance, hours = health.glance, hour_totals(database, key)
         trends = score_trends(summaries, health, since, detectors)
         return render(
