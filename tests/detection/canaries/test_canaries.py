@@ -5,7 +5,8 @@ from benchmarks.canaries import Case, delay, nights_and_outages, traffic
 from spangauge.detection.canaries.canaries import Canaries
 from spangauge.detection.canaries.lineup import Lineup
 from spangauge.detection.incidents.ledger import Ledger
-from spangauge.detection.watcher import Sensitivity
+from spangauge.detection.watcher import Scoresheet, Sensitivity
+from spangauge.store.incidents.feed import FeedScore
 
 
 def watch(turns, relabel=lambda turn, number: None):
@@ -67,6 +68,14 @@ def test_a_canary_is_tested_while_the_stable_version_is_deployed_again_and_again
 
     incidents = watch(traffic(case, 4000, 0), relabel)[1].incidents.values()
     assert [each.slice for each in incidents] == slices
+
+
+def test_a_canary_need_not_match_a_better_successor_of_its_incumbent():
+    def relabel(turn, number):
+        if turn.slices["version"] == "1" and number > 5000:
+            turn.slices["version"], turn.scores = "3", Scoresheet([FeedScore("check", 1.0, True)])
+
+    assert watch(traffic(Case(0.8, share=0.2, others=0.8), 8000, 0), relabel)[1].opened == 0
 
 
 def test_a_model_that_always_took_the_hard_requests_is_no_canary():

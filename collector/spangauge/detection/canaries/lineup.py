@@ -158,6 +158,8 @@ class Lineup(msgspec.Struct, array_like=True):
             # What the leader itself replaced need not match it.
             if incumbent and not incumbent.among(turn) and name not in forerunners:
                 each.incumbent = leader
+                for rivalry in each.rivalries.values():
+                    rivalry.face_successor()
 
     def _finds_room(self, value: str, turn: int) -> bool:
         """In a full line-up, a value that proves much busier than the quietest member takes its place."""

@@ -94,6 +94,13 @@ class Rivalry(msgspec.Struct, array_like=True, gc=False):
     expected_until: float = 0.0
     """The slice's turns since the latest correction, and the time until which more are expected."""
     alarmed_since: float = -math.inf
+    first_incumbent: Tally = msgspec.field(default_factory=Tally)
+    successor: Tally | None = None
+    """A new release's tables with the incumbent that it first met, and with the one that has replaced it."""
+
+    def face_successor(self) -> None:
+        if self.first_incumbent.beside >= LEARNING_TURNS:
+            self.successor = Tally()
 
     def weigh(self, tested: Tally, scored: Tally, at: float, luck: float) -> float:
         """Takes one table, and returns the strongest evidence. `luck` is uniform from 0 to 1."""
@@ -102,6 +109,8 @@ class Rivalry(msgspec.Struct, array_like=True, gc=False):
         if not self.is_new and self.usual.turns < LEARNING_TURNS:
             self._learn(tested, scored)
             return 0.0
+        if self.is_new:
+            (self.successor or self.first_incumbent).add(tested)
         # The neighbours are given the failures that set this slice apart even when it is healthy.
         added = int(self._handicap() * (tested.beside - tested.failures_beside) + luck)
         steps = _evidence(tested.turns, tested.failures, tested.beside, tested.failures_beside + added)
@@ -179,10 +188,13 @@ class Rivalry(msgspec.Struct, array_like=True, gc=False):
 
     def _handicap(self) -> float:
         """The share of turns that the slice may fail for lasting reasons of its own."""
-        if self.is_new:
+        if not self.is_new:
+            lowest, beside = wilson(self.usual.level, self.usual.turns)[0], self.usual.level_beside
+        elif self.successor:  # it need not keep up with an improvement that came after it
+            lowest, beside = self.first_incumbent.level_beside, self.successor.level_beside
+        else:
             return 0.0
-        lowest = wilson(self.usual.level, self.usual.turns)[0]
-        return max(0.0, 1 - lowest / max(1e-9, self.usual.level_beside))
+        return max(0.0, 1 - lowest / max(1e-9, beside))
 
 
 @lru_cache(maxsize=4096)

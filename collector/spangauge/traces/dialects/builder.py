@@ -158,7 +158,7 @@ class _Draft:
             and not (run.paused and last and last.calls)
             and (ends_on_tool or not lacks_last_call(root, steps, last, self.spans))
         )
-        read_replies(run, own, answered=answered and not (last and only_steered(last, self.spans)))
+        read_replies(run, own, answered=answered and not (own and only_steered(own, self.spans)))
         lost_the_end = not (answered or run.error or run.paused or (root and was_stopped(root)))
         lost_the_start = first is None or (began_earlier and not run.resumed)
         if run.guardrail is None:  # A guardrail may stop a run anywhere, even before its first model call.

@@ -61,10 +61,12 @@ def _history(turns: list[ModelMessage]) -> list[Message]:
     return messages
 
 
-def only_steered(last: Exchange, spans: list[Span]) -> bool:
-    """The last reply is one word, such as a route, which the app's own code then acted on."""
-    model = last.model
+def only_steered(own: list[Exchange], spans: list[Span]) -> bool:
+    """The last agent only said one word, such as a route, which the app's own code then acted on."""
+    model = (last := own[-1]).model
     if not (model and model.reply and not last.calls and _LABEL.fullmatch(model.reply.text or "")):
+        return False
+    if len(own) > 1 and own[-2].place.agent == last.place.agent:
         return False
     framework = framework_of(model.span)
     later = (span for span in spans if span.start_ns >= model.span.end_ns)

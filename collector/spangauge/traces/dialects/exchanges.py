@@ -77,15 +77,25 @@ def exchanges_in(steps: list[Placed]) -> list[Exchange]:
 
 def _pair_with_agents(exchange: Exchange, steps: list[Placed]) -> None:
     """A request that names an agent may have no tool span. The agent's own then stands for the call."""
-    waiting = {call.name: call for call in exchange.calls if call.step is None}
-    after = steps[bisect_left(steps, exchange.place.step.span.start_ns, key=START) :][:_NEAR_STEPS]
-    for placed in after:
+    first = bisect_left(steps, exchange.place.step.span.start_ns, key=START)
+    near = steps[first : first + _NEAR_STEPS]
+    for placed in near:
         step = placed.step
-        if step.kind == "agent" and step.calls_models and (call := waiting.pop(step.agent or "", None)):
-            replies = (each.step.reply for each in reversed(after) if each.agent == step.span.span_id)
-            said = next(filter(None, replies), None)
-            result = Result(said.requests[-1].args if said.requests else said.text) if said else None
-            call.step = Step("tool", step.span, tool=call.name, result=result)
+        if step is exchange.successor:
+            return
+        if step.kind == "agent" and step.calls_models and placed.tool == exchange.place.tool:
+            waiting = (call for call in exchange.calls if call.step is None and call.name == step.agent)
+            if call := next(waiting, None):
+                own = [each.step for each in near if each.agent == step.span.span_id]
+                call.step = Step("tool", step.span, tool=call.name, result=_last_words(own))
+
+
+def _last_words(steps: list[Step]) -> Result | None:
+    """An agent's last reply, or what it gave to a tool that ends its turn."""
+    if steps and steps[-1].ends_turn and steps[-1].args is not None:
+        return Result(steps[-1].args)
+    reply = steps[-1].reply if steps else None
+    return Result(reply.text) if reply and not reply.requests else None
 
 
 def _last_attempts(requests: list[CallRequest], tools: list[Step]) -> list[Step]:

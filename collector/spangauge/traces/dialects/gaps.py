@@ -14,6 +14,7 @@ from spangauge.traces.dialects.step import Prompt
 from spangauge.traces.otlp.records import Span
 
 _LONGEST_BOOKKEEPING_NS = 10_000_000
+_LONGEST_CHECK_NS = 100_000_000
 _LONGEST_SET_UP_NS = 250_000_000
 _STATES = (
     ("input.value", "output.value"),
@@ -39,29 +40,29 @@ def lacks_last_call(root: Span, steps: Outline, last: Exchange | None, spans: li
     if not last.tools:
         return True
     idle_ns, room_ns = max(tool.span.end_ns for tool in last.tools), _room_ns(steps)
-    for span in _details_after(idle_ns, spans):
+    for span in _chores_after(idle_ns, spans):
         if span.start_ns - idle_ns > room_ns:
             return True
         idle_ns = max(idle_ns, span.end_ns)
     return root.end_ns - idle_ns > room_ns
 
 
-def _details_after(time_ns: int, spans: list[Span]) -> list[Span]:
-    """The framework's own work that began later and is no call, such as a workflow's function nodes."""
+def _chores_after(time_ns: int, spans: list[Span]) -> list[Span]:
     later = ((span, framework_of(span)) for span in spans if span.start_ns >= time_ns)
-    return [span for span, framework in later if framework and framework.kind_of(span) == "detail"]
+    return [span for span, framework in later if framework and span.name.startswith(framework.chores)]
 
 
 def _a_later_agent_lacks_its_call(steps: Outline, after_ns: int) -> bool:
-    """An agent that is brief, or that is as silent in each round of a loop, is the app's own code."""
-    room_ns = min(_quickest_ns(steps) // 4, _LONGEST_SET_UP_NS)
+    """A brief one is the app's own code. It may take longer if it is as silent in each round of a loop."""
+    quickest_ns = _quickest_ns(steps)
+    brief_ns = min(quickest_ns // 4, _LONGEST_CHECK_NS)
     silent = Counter(agent.name for agent in steps.childless_agents)
     invoked = Counter(step.span.name for step in steps.own)
+    rounds = {name for name, count in silent.items() if 1 < count == invoked[name]}
     return any(
-        agent.start_ns > after_ns
-        and agent.end_ns - agent.start_ns > room_ns
-        and not 1 < silent[agent.name] == invoked[agent.name]
+        agent.end_ns - agent.start_ns > (quickest_ns // 2 if agent.name in rounds else brief_ns)
         for agent in steps.childless_agents
+        if agent.start_ns > after_ns
     )
 
 
@@ -147,13 +148,13 @@ def lacks_an_agents_start(steps: Outline, own: list[Exchange], exchanges: list[E
     """A later agent's first prompt ends on the result of a tool that no model call here asked for."""
     firsts = {each.place.agent: each.model for each in reversed(own)}
     asked = {call.name for each in exchanges if each.model for call in each.calls}
-    asked.update(
-        step.agent for step in steps.own if step.agent
-    )  # It may have been called in an earlier turn.
     asked.update(r.name for each in own if each.model and each.model.reply for r in each.model.reply.requests)
-    for model in firsts.values():
-        for turn in model.prompt.newest_first() if model and model.prompt else ():
-            if any(request.name not in asked for request in turn.requests):
+    agents = list(dict.fromkeys(step.agent for step in steps.own if step.kind == "agent"))
+    for model in filter(None, firsts.values()):
+        # An agent that ran before its caller began was called in an earlier turn.
+        resumed = agents[: agents.index(model.agent)] if model.agent in agents else []
+        for turn in model.prompt.newest_first() if model.prompt else ():
+            if any(request.name not in asked and request.name not in resumed for request in turn.requests):
                 return True
             if not turn.results:
                 break

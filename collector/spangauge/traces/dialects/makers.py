@@ -9,6 +9,9 @@ from spangauge.traces.dialects.values import text
 from spangauge.traces.otlp.records import Span
 from spangauge_scorers.core.run import ToolCall
 
+_HANDOFFS = ("transfer_to_agent", "handoff_to_agent")
+"""To pass a job on is no work on it, whatever the agent was told."""
+
 
 def read_makers(made: list[tuple[ToolCall, Call, Exchange]], steps: Outline, spans: list[Span]) -> None:
     """Fills in the agent, the task and the branch of each call."""
@@ -20,7 +23,8 @@ def read_makers(made: list[tuple[ToolCall, Call, Exchange]], steps: Outline, spa
     is_team = len(set(agents.values())) > 1
     tasks = _tasks(steps, agents) if len(set(agents.values())) < len(agents) else {}
     for (tool_call, _, exchange), origin in zip(made, origins, strict=True):
-        tool_call.task = tasks.get(exchange.place.agent)
+        if tool_call.name not in _HANDOFFS:
+            tool_call.task = tasks.get(exchange.place.agent)
         if is_team:
             tool_call.agent = agents.get(exchange.place.agent)
         if origin:
@@ -32,11 +36,14 @@ def _tasks(steps: Outline, agents: dict[bytes, str | None]) -> dict[bytes, int]:
     """By an agent's span id. Its instructions count too, since a loop may pass a draft in them."""
     given: defaultdict[str | None, dict[object, int]] = defaultdict(dict)
     tasks: dict[bytes, int] = {}
+    said: set[tuple[str | None, str | None]] = set()
     for placed in steps.models:
-        if placed.agent in agents and placed.agent not in tasks and (prompt := placed.step.prompt):
-            latest = next((turn.text for turn in prompt.newest_first() if turn.texts), None)
-            known = given[agents[placed.agent]]
-            tasks[placed.agent] = known.setdefault((prompt.instructions(), latest), len(known))
+        name, prompt, reply = agents.get(placed.agent), placed.step.prompt, placed.step.reply
+        if placed.agent in agents and placed.agent not in tasks and prompt:
+            texts = (turn.text for turn in prompt.newest_first() if turn.texts)
+            latest = next((words for words in texts if (name, words) not in said), None)
+            tasks[placed.agent] = given[name].setdefault((prompt.instructions(), latest), len(given[name]))
+        said.add((name, reply.text if reply else None))
     return {agent: task for agent, task in tasks.items() if len(given[agents[agent]]) > 1}
 
 

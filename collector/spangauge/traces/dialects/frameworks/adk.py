@@ -26,7 +26,6 @@ _KINDS: dict[str, Kind] = {
     "call_llm": "model",  # Has no attributes if the call raised.
 }
 _FUNCTION_NODE = "invoke_node"
-_DETAILS = (_FUNCTION_NODE, "compact_events")
 _PLACEHOLDERS = ("<not specified>", "<not serializable>")
 _EVENT_ID = "gcp.vertex.agent.event_id"
 _SET_BY_A_REPLY = ("gcp.vertex.agent.llm_response", "openinference.span.kind")
@@ -54,10 +53,11 @@ _SUMMARY_TITLE = re.compile(r"\*\*[^*\n]+\*\*\n")
 class Adk(Framework):
     scopes = (_OWN_SCOPE, _OPENINFERENCE_SCOPE)
     only_json_scopes = (_OWN_SCOPE,)
+    chores = (_FUNCTION_NODE, "compact_events")
 
     def kind_of(self, span: Span) -> Kind | None:
         """The spans whose attributes are absent or misleading."""
-        return _KINDS.get(span.name) or ("detail" if span.name.startswith(_DETAILS) else None)
+        return _KINDS.get(span.name) or ("detail" if span.name.startswith(self.chores) else None)
 
     def is_function_node(self, span: Span) -> bool:
         return span.name.startswith(_FUNCTION_NODE)

@@ -14,6 +14,8 @@ class Framework:
     """Its agents always record their model calls, so a run without any has lost spans."""
     has_lone_steps = False
     """An app may also use it for single model calls, with no agent."""
+    chores: tuple[str, ...] = ()
+    """The starts of the names of spans that take time between agents, and so hide no model call."""
     content_hint: str | None = None
     """Set if the convention's own switch does not turn its content on."""
 
