@@ -25,6 +25,9 @@ _ROLES: dict[_Role, re.Pattern[str]] = {
     "number": re.compile(r"(^|_)(number|no|ref|reference|zip|zipcode|postcode|phone)s?$|번호$|番号$"),
     "address": re.compile(r"(^|_)(address|street)(_line)?_?\d?$|주소$"),
 }
+_MAKES_A_FILE = ("write", "create", "save")
+_FILE_NAMES = ("path", "file_path", "filePath", "filename", "file_name")
+"""The agent chooses the name of a new file."""
 _SCALARS = (str, int)
 _DEFAULTS = frozenset(["current", "default", "latest", "primary"])
 _IN_NO_CODE = frozenset(" ,@/")
@@ -114,6 +117,8 @@ def _as_asked(calls: Sequence[ToolCall], evidence: Evidence, inner: bool = False
     for call in calls:
         if not inner:  # An inner agent counts its own steps.
             evidence.add_context(call.step)
+        if call.name.startswith(_MAKES_A_FILE) and call.args:
+            evidence.add([value for name, value in call.args.items() if name in _FILE_NAMES])
         yield call
         if call.children:
             evidence.add(call.args)  # the inner agent's input

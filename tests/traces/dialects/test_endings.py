@@ -214,3 +214,12 @@ def test_the_clock_orders_the_calls_of_parallel_branches(name, listed, outcome):
     [run] = runs_in(*telemetry(f"stops/{name}"))
     assert [call.name for call in run.tool_calls] == listed
     assert ToolPolicy(before={"check": "book"})(run=run).outcome == outcome
+
+
+@pytest.mark.parametrize(
+    ("name", "models", "lost"),
+    [("strands/sequential", "chat", -1), ("features/adk-task", "generate_content", 0)],
+)
+def test_a_lost_model_call_is_noticed_where_the_span_around_it_came(name, models, lost):
+    spans, _ = telemetry(name)
+    assert rebuilt(without(spans, named(spans, models)[lost])).run.partial

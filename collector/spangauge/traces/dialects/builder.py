@@ -99,12 +99,14 @@ class _Draft:
             complete=root is not None,
         )
         self.rebuilt = Rebuilt(self.run)
-        framework = framework_of(spans[0])
+        self.framework = framework = framework_of(spans[0])
         is_json = framework and spans[0].scope in framework.only_json_scopes
         whole = spans if is_json else without_cut_values(spans)
         self.readable = RunSpans(run_spans.id, root, whole, run_spans.logs)
 
     def place(self, read: dict[bytes, Step]) -> None:
+        if self.framework:
+            self.framework.amend_run(read.values())
         self.steps = outline(self.readable, read)
 
     def join_exchanges(self) -> None:

@@ -1,6 +1,8 @@
 """What models were given beside the opening prompt and the tool results, and what of it is unknown."""
 
 from bisect import bisect_left
+from collections import deque
+from collections.abc import Iterable
 from typing import Any
 
 import msgspec
@@ -11,6 +13,7 @@ from spangauge.traces.dialects.step import ModelMessage, Step
 from spangauge_scorers.core.run import SEARCH_GAP, Run
 
 _KEPT_TURNS = "the earlier turns are kept by the model's provider"
+_QUOTED_REPLIES = 8
 _USUAL_LIMIT = 128
 """How many attributes an OpenTelemetry SDK keeps of a span."""
 
@@ -22,6 +25,7 @@ def read_context(run: Run, steps: Outline) -> None:
     known = {run.instructions, run.input}
     if run.history:
         known.update([message.text for message in run.history])
+    said: deque[str] = deque(maxlen=_QUOTED_REPLIES)
     starts: list[int] = []
     number = 0
     latest: dict[bytes, Step] = {}
@@ -35,12 +39,13 @@ def read_context(run: Run, steps: Outline) -> None:
             if words not in known:
                 known.add(words)
                 if number or words not in (run.instructions or ""):
-                    found.append((number, words))
+                    found.append((number, _without_quotes(words, said)))
         if (model.searched or earlier is None) and not (placed.tool or run.context_gap):
             run.context_gap = _gap_at_provider(model)
         served = model.document_details
         if reply := model.reply:
             known.update(reply.texts)
+            said.extend(reply.texts)
             served = reply.served + served
         for each in served:
             found.append((number, _as_text(each)))
@@ -56,6 +61,14 @@ def read_context(run: Run, steps: Outline) -> None:
     if found:
         found.sort(key=lambda entry: entry[0])
         run.context_steps, run.context = [number for number, _ in found], [words for _, words in found]
+
+
+def _without_quotes(words: str, said: Iterable[str]) -> str:
+    """Only whole lines go, since a document may well share a phrase with a reply."""
+    for reply in filter(None, map(str.strip, said)):
+        if reply in words:
+            words = f"\n{words}\n".replace(f"\n{reply}\n", "\n\n")[1:-1]
+    return words
 
 
 def _given(run: Run, placed: Placed, earlier: Step | None) -> list[str]:

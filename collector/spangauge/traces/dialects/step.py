@@ -1,7 +1,8 @@
 """One span in words that belong to no convention. None always means that the span does not say."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
 from typing import Any, Literal
 
 import msgspec
@@ -107,6 +108,22 @@ class Prompt(msgspec.Struct, kw_only=True, eq=False):
 
     def tools(self) -> list[ToolDeclaration] | None:
         return None
+
+
+class EditedPrompt(Prompt):
+    """Undoes a framework's own wording. `_edit` gives the turns that one stands for, newest first."""
+
+    _prompt: Prompt
+    _edit: Callable[[ModelMessage], Iterable[ModelMessage]]
+
+    def newest_first(self) -> Iterator[ModelMessage]:
+        return chain.from_iterable(map(self._edit, self._prompt.newest_first()))
+
+    def instructions(self) -> str | None:
+        return self._prompt.instructions()
+
+    def tools(self) -> list[ToolDeclaration] | None:
+        return self._prompt.tools()
 
 
 class Step(msgspec.Struct, gc=False):

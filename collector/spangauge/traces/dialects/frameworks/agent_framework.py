@@ -1,8 +1,14 @@
 """Microsoft Agent Framework follows the GenAI conventions, with a switch of its own for content."""
 
+from collections.abc import Collection
+
 from spangauge.traces.dialects.frameworks.base import Framework
-from spangauge.traces.dialects.step import Kind
+from spangauge.traces.dialects.step import LIMIT_REACHED, EditedPrompt, Kind, ModelMessage, Step
+from spangauge.traces.dialects.values import mapping, mappings, text
 from spangauge.traces.otlp.records import Span
+
+_OUT_OF_STEPS = "Function invocation limit reached before a final answer could be produced."
+_TO_AN_ORCHESTRATOR = ("Decide what to do next. Respond with a JSON", "Below I will present you a request.")
 
 
 class AgentFramework(Framework):
@@ -13,3 +19,38 @@ class AgentFramework(Framework):
 
     def kind_of(self, span: Span) -> Kind | None:
         return "chain" if span.name == "workflow.run" else None
+
+    def amend(self, step: Step) -> None:
+        if step.kind == "agent":
+            replies = mappings(step.span.attributes.get("gen_ai.output.messages")) or [{}]
+            parts = mappings(replies[-1].get("parts")) or ()
+            step.paused = any(part.get("type") == "function_approval_request" for part in parts)
+            if step.output == _OUT_OF_STEPS:
+                step.fail(LIMIT_REACHED, _OUT_OF_STEPS)
+
+    def amend_run(self, steps: Collection[Step]) -> None:
+        """A workflow records neither its input nor its output."""
+        if not (workflow := next(iter(steps), None)) or workflow.kind != "chain":
+            return
+        tools = {step.span.span_id for step in steps if step.kind == "tool"}
+        agents = [step for step in steps if step.kind == "agent" and step.span.parent_id not in tools]
+        models = [step for step in steps if step.kind == "model"]
+        workflow.paused = bool(agents) and agents[-1].paused
+        # Its participants all answer, unless a further agent sums up what they said.
+        if workflow.agent == "Concurrent" and not _has_summary(agents):
+            workflow.output = "\n\n".join(agent.output for agent in agents if agent.output) or None
+        if models and (prompt := models[0].prompt):
+            models[0].prompt = EditedPrompt(prompt, _as_instructions)
+        verdict = mapping(agents[-1].output) if agents else None
+        if verdict and verdict.get("terminate") is True and "final_message" in verdict:
+            said = (agent.output for agent in reversed(agents) if agent.agent != agents[-1].agent)
+            workflow.output = text(verdict["final_message"]) or next(said, None)
+
+
+def _has_summary(agents: list[Step]) -> bool:
+    return len(agents) > 1 and agents[-1].span.start_ns >= max(each.span.end_ns for each in agents[:-1])
+
+
+def _as_instructions(turn: ModelMessage) -> list[ModelMessage]:
+    is_frameworks = turn.role == "user" and (turn.text or "").startswith(_TO_AN_ORCHESTRATOR)
+    return [ModelMessage("system", turn.texts) if is_frameworks else turn]

@@ -1,5 +1,7 @@
 """The ways in which a framework may differ from its convention."""
 
+from collections.abc import Collection
+
 from spangauge.traces.dialects.base import Role
 from spangauge.traces.dialects.step import Kind, ModelMessage, Step
 from spangauge.traces.otlp.records import Span
@@ -41,6 +43,9 @@ class Framework:
 
     def amend(self, step: Step) -> None:
         """Corrects what the conventions read."""
+
+    def amend_run(self, steps: Collection[Step]) -> None:
+        """For a run that begins with a span of its own. The steps are by start time, and of any scope."""
 
     def skipped_calls(self, agent: Step, reply: ModelMessage) -> set[str] | None:
         """If the agent's own record shows that this reply held its answer: the ids of its calls never run."""

@@ -1,13 +1,25 @@
 """CrewAI under OpenInference. A crew is a chain, and each task is a span of the agent that did it."""
 
 import re
+from collections.abc import Collection
 
 from spangauge.traces.dialects.frameworks.base import Framework
-from spangauge.traces.dialects.step import Step
+from spangauge.traces.dialects.step import (
+    LIMIT_REACHED,
+    CallRequest,
+    EditedPrompt,
+    ModelMessage,
+    Result,
+    Step,
+)
 from spangauge.traces.dialects.values import first_of, mapping, text
 
 # A crew or a flow without a name is given an id that is new each time.
 _SUFFIX = re.compile(r"(_[0-9a-f-]{36})?\.kickoff$")
+_NAME_FOR_THE_MODEL = re.compile(r"Tool Name: (.+)\n")
+_FAILED_DELEGATION = re.compile(r"\s*Error executing (task with agent|tool\. coworker)")
+_OUT_OF_STEPS = "Now it's time you MUST give your absolute best final answer."
+_ACTION = re.compile(r"^Action: (.+)\nAction Input: ", re.M)
 
 
 class CrewAI(Framework):
@@ -15,6 +27,8 @@ class CrewAI(Framework):
     calls_models = False  # The model's client has an instrumentation of its own.
 
     def amend(self, step: Step) -> None:
+        if step.kind == "tool":
+            _amend_tool(step)
         if step.kind not in ("agent", "chain"):
             return
         get = step.span.attributes.get
@@ -25,3 +39,39 @@ class CrewAI(Framework):
         result = mapping(get("output.value")) or {}
         if type(result.get("raw")) is str:
             step.output, step.outputs = result["raw"], first_of(result, "json_dict", "pydantic")
+        elif get("output.value") == "None":  # a flow that keeps its result in its state
+            step.output = step.outputs = None
+
+    def amend_run(self, steps: Collection[Step]) -> None:
+        models = [step for step in steps if step.kind == "model"]
+        if any(model.reply and _ACTION.search(model.reply.text or "") for model in models):
+            for model in models:
+                model.prompt = model.prompt and EditedPrompt(model.prompt, _with_written_call)
+                model.reply = model.reply and _with_written_call(model.reply)[-1]
+        if models and (last := models[-1]).prompt and not last.span.failed:
+            latest = next(last.prompt.newest_first(), None)
+            if latest and (latest.text or "").startswith(_OUT_OF_STEPS):
+                last.fail(LIMIT_REACHED, "The agent used all of its max_iter.")
+
+
+def _amend_tool(step: Step) -> None:
+    get = step.span.attributes.get
+    if named := _NAME_FOR_THE_MODEL.match(text(get("tool.description")) or ""):
+        step.tool = named[1]
+    step.ends_turn = get("tool.result_as_answer") is True
+    if (said := text(step.result and step.result.value)) and _FAILED_DELEGATION.match(said):
+        step.error = said.strip()
+
+
+def _with_written_call(turn: ModelMessage) -> list[ModelMessage]:
+    """A model without tool calling writes its call as text, and CrewAI adds the result to those words."""
+    words = turn.text or ""
+    if turn.role != "assistant" or turn.requests:
+        return [turn]
+    if not (action := _ACTION.search(words)):
+        _, is_final, answer = words.partition("Final Answer:")
+        return [ModelMessage("assistant", [answer.strip()]) if is_final else turn]
+    args, has_result, result = words[action.end() :].partition("\nObservation:")
+    request = CallRequest(action[1].strip(), mapping(args.strip()))
+    results = [ModelMessage("tool", results=[Result(result.strip(), request.name)])] if has_result else []
+    return [*results, ModelMessage("assistant", requests=[request])]
