@@ -13,6 +13,7 @@ _VISIBLE = re.compile(r"[^\s\u200b-\u200f\u2060\ufeff]")
 _BAD_ENDINGS = {
     "length": ("cut off", "The answer was cut off at the model's token limit."),
     "content_filter": ("blocked", "The provider's content filter stopped the answer."),
+    "max_steps": ("out of steps", "The agent used all of its steps, and was made to answer."),
     "error": ("model error", "The last model call stopped with an error."),
     "malformed_function_call": ("malformed tool call", "The model ended on a malformed tool call."),
 }

@@ -25,9 +25,8 @@ _ROLES: dict[_Role, re.Pattern[str]] = {
     "number": re.compile(r"(^|_)(number|no|ref|reference|zip|zipcode|postcode|phone)s?$|번호$|番号$"),
     "address": re.compile(r"(^|_)(address|street)(_line)?_?\d?$|주소$"),
 }
-_MAKES_A_FILE = ("write", "create", "save")
-_FILE_NAMES = ("path", "file_path", "filePath", "filename", "file_name")
-"""The agent chooses the name of a new file."""
+_MAKES_A_FILE = re.compile(r"write|save|create_?(file|doc|report|note)", re.IGNORECASE)
+_FILE_NAMES = frozenset(["path", "file_path", "filePath", "filename", "file_name"])
 _SCALARS = (str, int)
 _DEFAULTS = frozenset(["current", "default", "latest", "primary"])
 _IN_NO_CODE = frozenset(" ,@/")
@@ -64,11 +63,14 @@ class ArgumentGrounding(DeclaredScorer):
         evidence = Evidence(run)
         invented: dict[str, str] = {}
         unknown = None
+        files: set[str | None] = set()
         for call in _as_asked(run.tool_calls, evidence):
             if call.args is None:
                 unknown = unknown or f"The arguments of {call.name} were not captured."
                 continue
-            for path, mention in self._mentions(call.args, (), "other"):
+            args = call.args if _FILE_NAMES.isdisjoint(call.args) else _without_own_files(call, files)
+            files.add(call.id)  # a framework may file a large result under it
+            for path, mention in self._mentions(args, (), "other"):
                 if evidence.holds(mention):
                     continue
                 where = f"{call.name}.{'.'.join(path)}"
@@ -117,13 +119,20 @@ def _as_asked(calls: Sequence[ToolCall], evidence: Evidence, inner: bool = False
     for call in calls:
         if not inner:  # An inner agent counts its own steps.
             evidence.add_context(call.step)
-        if call.name.startswith(_MAKES_A_FILE) and call.args:
-            evidence.add([value for name, value in call.args.items() if name in _FILE_NAMES])
         yield call
         if call.children:
             evidence.add(call.args)  # the inner agent's input
             yield from _as_asked(call.children, evidence, inner=True)
         evidence.add_outcome(call)
+
+
+def _without_own_files(call: ToolCall, files: set[str | None]) -> dict[str, Any]:
+    """The agent chooses the name of a new file, which is added to `files`."""
+    args = call.args or {}
+    names = {key: str(args[key]).rpartition("/")[2] for key in _FILE_NAMES.intersection(args)}
+    if _MAKES_A_FILE.match(call.name):
+        files.update(names.values())
+    return {key: value for key, value in args.items() if key not in names or names[key] not in files}
 
 
 def _role(name: str) -> _Role:

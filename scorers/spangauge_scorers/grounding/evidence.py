@@ -17,7 +17,6 @@ MOST_REPORTED = 5
 SCANS_BEFORE_INDEX = 24
 """A few scans cost less than an index. Beyond them the index keeps long runs linear."""
 
-_SHORTEST_CALL_ID = 16
 _SEPARATORS = b"-_ .#/():*`"
 _LOWER = bytes.maketrans(string.ascii_uppercase.encode(), string.ascii_lowercase.encode())
 _ALPHANUMERIC = frozenset(string.ascii_letters + string.digits)
@@ -71,8 +70,6 @@ class Evidence:
             self._context_added += 1
 
     def add_outcome(self, call: ToolCall) -> None:
-        if call.id and len(call.id) >= _SHORTEST_CALL_ID:  # a framework may file a large result under it
-            self._sources.append(call.id)
         self._sources.append(call.result)
         if call.error is not None:
             self._sources.append(call.error)

@@ -78,6 +78,18 @@ def test_a_canary_need_not_match_a_better_successor_of_its_incumbent():
     assert watch(traffic(Case(0.8, share=0.2, others=0.8), 8000, 0), relabel)[1].opened == 0
 
 
+def test_a_canary_that_lacks_the_hotfix_for_an_outage_is_named():
+    def relabel(turn, number):
+        is_fixed = turn.slices["version"] == "1" and number > 5000
+        if is_fixed:
+            turn.slices["version"] = "1.1"
+        elif number > 3800 and number % 2:
+            turn.scores = Scoresheet([FeedScore("check", 0.0, False)])
+
+    ledger = watch(traffic(Case(0.95, share=0.1), 4000, 0), relabel)[1]
+    assert [each.slice for each in ledger.incidents.values()] == [("version", "2")]
+
+
 def test_a_model_that_always_took_the_hard_requests_is_no_canary():
     def relabel(turn, _):
         turn.slices = {"model": "large" if turn.slices["tenant"] == "acme" else "small"}

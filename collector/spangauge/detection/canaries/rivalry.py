@@ -97,6 +97,8 @@ class Rivalry(msgspec.Struct, array_like=True, gc=False):
     first_incumbent: Tally = msgspec.field(default_factory=Tally)
     successor: Tally | None = None
     """A new release's tables with the incumbent that it first met, and with the one that has replaced it."""
+    proven: float = 0.0
+    """The best level that it or that incumbent has surely had. An outage lowers their means, but not this."""
 
     def face_successor(self) -> None:
         if self.first_incumbent.beside >= LEARNING_TURNS:
@@ -110,7 +112,7 @@ class Rivalry(msgspec.Struct, array_like=True, gc=False):
             self._learn(tested, scored)
             return 0.0
         if self.is_new:
-            (self.successor or self.first_incumbent).add(tested)
+            self._note_levels(tested)
         # The neighbours are given the failures that set this slice apart even when it is healthy.
         added = int(self._handicap() * (tested.beside - tested.failures_beside) + luck)
         steps = _evidence(tested.turns, tested.failures, tested.beside, tested.failures_beside + added)
@@ -186,12 +188,18 @@ class Rivalry(msgspec.Struct, array_like=True, gc=False):
             self.usual_scored.add(scored, kept)
             self.taken_back *= kept
 
+    def _note_levels(self, tested: Tally) -> None:
+        (tally := self.successor or self.first_incumbent).add(tested)
+        level, turns = (tally.level, tally.turns) if self.successor else (tally.level_beside, tally.beside)
+        if turns >= LEARNING_TURNS:
+            self.proven = max(self.proven, wilson(level, turns)[0])
+
     def _handicap(self) -> float:
         """The share of turns that the slice may fail for lasting reasons of its own."""
         if not self.is_new:
             lowest, beside = wilson(self.usual.level, self.usual.turns)[0], self.usual.level_beside
         elif self.successor:  # it need not keep up with an improvement that came after it
-            lowest, beside = self.first_incumbent.level_beside, self.successor.level_beside
+            lowest, beside = max(self.proven, self.first_incumbent.level_beside), self.successor.level_beside
         else:
             return 0.0
         return max(0.0, 1 - lowest / max(1e-9, beside))

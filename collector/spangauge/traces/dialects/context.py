@@ -13,6 +13,7 @@ from spangauge.traces.dialects.step import ModelMessage, Step
 from spangauge_scorers.core.run import SEARCH_GAP, Run
 
 _KEPT_TURNS = "the earlier turns are kept by the model's provider"
+_MEDIA = "the model was given an image, a sound or a file"
 _QUOTED_REPLIES = 8
 _USUAL_LIMIT = 128
 """How many attributes an OpenTelemetry SDK keeps of a span."""
@@ -40,12 +41,13 @@ def read_context(run: Run, steps: Outline) -> None:
                 known.add(words)
                 if number or words not in (run.instructions or ""):
                     found.append((number, _without_quotes(words, said)))
-        if (model.searched or earlier is None) and not (placed.tool or run.context_gap):
-            run.context_gap = _gap_at_provider(model)
+        if (model.searched or model.saw_media or earlier is None) and not (placed.tool or run.context_gap):
+            run.context_gap = _MEDIA if model.saw_media else _gap_at_provider(model)
         served = model.document_details
         if reply := model.reply:
             known.update(reply.texts)
-            said.extend(reply.texts)
+            if not placed.tool:  # an inner model may have read it in what it was given
+                said.extend(reply.texts)
             served = reply.served + served
         for each in served:
             found.append((number, _as_text(each)))
@@ -64,9 +66,9 @@ def read_context(run: Run, steps: Outline) -> None:
 
 
 def _without_quotes(words: str, said: Iterable[str]) -> str:
-    """Only whole lines go, since a document may well share a phrase with a reply."""
-    for reply in filter(None, map(str.strip, said)):
-        if reply in words:
+    """Only whole lines of several words go, since a document may share a phrase or an id with a reply."""
+    for reply in map(str.strip, said):
+        if " " in reply and reply in words:
             words = f"\n{words}\n".replace(f"\n{reply}\n", "\n\n")[1:-1]
     return words
 
@@ -98,7 +100,7 @@ def _gap(model: Step, turns: list[ModelMessage], instructions: str | None, *, is
         return "the instructions were cut off"
     for turn in turns:
         if turn.has_media:
-            return "the model was given an image, a sound or a file"
+            return _MEDIA
         if turn.role == "system" and not turn.texts:
             return "the instructions were not captured"
     if turns or not (is_whole and model.has_content):

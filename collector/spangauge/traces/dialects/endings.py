@@ -11,7 +11,7 @@ from spangauge.traces.dialects.failures import (
     is_interrupt,
     was_stopped,
 )
-from spangauge.traces.dialects.step import LIMIT_REACHED, Step
+from spangauge.traces.dialects.step import Step
 from spangauge.traces.dialects.stopped_streams import may_be_a_stopped_stream
 from spangauge.traces.otlp.records import Span
 from spangauge_scorers.core.run import Run
@@ -88,8 +88,6 @@ def _ended_the_run(failed: Step, own: list[Step]) -> bool:
     span = failed.span
     if failed.kind not in ("agent", "chain", "model") or not has_failed(span):
         return False
-    if failed.kind == "model" and error_type(span) == LIMIT_REACHED:
-        return True
     for step in own:
         other = step.span
         if step is failed or has_failed(other):

@@ -177,7 +177,10 @@ def _results_for(requests: list[CallRequest], successor: Step) -> list[Result]:
     results: list[Result] = []
     for turn in successor.prompt.newest_first() if successor.prompt else ():
         if turn.requests:
-            same = [(each.name, each.args) for each in turn.requests] == [(r.name, r.args) for r in requests]
+            # Arguments that could not be parsed may come back as none.
+            same = [(e.name, e.args or {}) for e in turn.requests] == [
+                (r.name, r.args or {}) for r in requests
+            ]
             return results[::-1] if same else []
         results.extend(reversed(turn.results))
     # Where the provider keeps the history, the input holds the results without their requests.

@@ -7,6 +7,8 @@ from spangauge.traces.dialects.values import text
 from spangauge.traces.otlp.records import Span
 
 _EXPLANATIONS = ("error_message", "reason", "message", "detail", "details")
+_REJECTED_CALL = "AI_InvalidToolInputError: "
+"""What Vercel's AI SDK tells the model in place of a result."""
 _TRACEBACK = "Traceback (most recent call last):"
 _QUALIFIED = re.compile(r"(\w+\.)+[A-Z]\w+")
 _CALLED = re.compile(r"([A-Z]\w+)\(")
@@ -111,7 +113,7 @@ def described_error(span: Span) -> str | None:
 def error_in(result: Any) -> str | None:
     """The failure that a tool reported in its result instead of raising."""
     if type(result) is not dict:
-        return None
+        return result if type(result) is str and result.startswith(_REJECTED_CALL) else None
     if error := result.get("error"):
         return text(error) or (type(error) is dict and _explanation(error)) or "The result holds an error."
     if result.get("isError") is True or result.get("is_error") is True:

@@ -1,5 +1,6 @@
 """The OpenInference conventions, which flatten lists into keys like `llm.tools.0.tool.json_schema`."""
 
+import re
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
@@ -31,6 +32,7 @@ from spangauge_scorers.core.run import ToolDeclaration
 
 KEYS = ("openinference.span.kind",)
 _MESSAGES = "llm.input_messages."
+_NO_WORDS = re.compile(r'\s*([{["]|(null|None)\Z)')
 _REDACTED = "__REDACTED__"
 _CONTENT_HINT = "OPENINFERENCE_HIDE_INPUTS=false OPENINFERENCE_HIDE_OUTPUTS=false"
 _KINDS: dict[str, Kind] = {
@@ -85,7 +87,9 @@ def _read_value(attributes: Attributes, side: str) -> Any:
     """The input or output of an agent or chain: either text or a structure."""
     value = _shown(attributes.get(f"{side}.value"))
     if attributes.get(f"{side}.mime_type") == "application/json":
-        return structured(value)
+        # Some emitters give this type to plain text too.
+        is_words = side == "output" and type(value) is str and not _NO_WORDS.match(value)
+        return value if is_words and structured(value) is None else structured(value)
     known, parsed = json_or_text(value)
     # Without a type, JSON in the input is a function's arguments. In the output it is the answer's text.
     return parsed if not known or (side == "input" and type(parsed) is dict) else value

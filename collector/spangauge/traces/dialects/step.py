@@ -26,7 +26,9 @@ _MEDIA = re.compile(
 
 
 LIMIT_REACHED = "LimitReached"
-"""The error of an agent that its framework stopped, whatever it said afterwards."""
+"""The error of an agent that its framework stopped without an answer."""
+FORCED_ANSWER = "max_steps"
+"""The finish reason where the framework made it answer."""
 
 Kind = Literal["agent", "chain", "model", "tool", "retriever", "detail"]
 """A chain is a workflow, a graph or a node of one: unlike an agent, it has no conversation of its own.
@@ -166,6 +168,8 @@ class Step(msgspec.Struct, gc=False):
     """The MCP calls that the provider made."""
     searched: bool = False
     """The provider searched, and the span lacks what the model read."""
+    saw_media: bool = False
+    """A tool showed it an image, a sound or a file."""
     finish_reason: str | None = None
     prompt: Prompt | None = None
     has_instructions: bool = False

@@ -86,7 +86,7 @@ def absorb(around: Placed, inner: Step) -> bool:
             take_outcome(around, inner.span)
         elif not _is_same_call(inner, outer):
             return False
-        elif is_execution(inner.span):
+        elif is_execution(inner.span) or not outer.span.failed:
             take_outcome(around, inner.span)
         outer.args = inner.args if outer.args is None else outer.args
         outer.call_id = outer.call_id or inner.call_id

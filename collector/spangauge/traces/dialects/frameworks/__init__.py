@@ -14,6 +14,7 @@ from spangauge.traces.dialects.frameworks import (
     pydantic_ai,
     smolagents,
     strands,
+    vercel_ai,
 )
 from spangauge.traces.dialects.frameworks.base import Framework
 from spangauge.traces.otlp.records import Span
@@ -33,6 +34,7 @@ _FRAMEWORKS = (
     pydantic_ai.PydanticAI(),
     smolagents.Smolagents(),
     strands.Strands(),
+    vercel_ai.VercelAI(),
 )
 _BY_SCOPE = {scope: framework for framework in _FRAMEWORKS for scope in framework.scopes}
 

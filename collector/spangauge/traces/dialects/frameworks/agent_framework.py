@@ -35,20 +35,27 @@ class AgentFramework(Framework):
         tools = {step.span.span_id for step in steps if step.kind == "tool"}
         agents = [step for step in steps if step.kind == "agent" and step.span.parent_id not in tools]
         models = [step for step in steps if step.kind == "model"]
-        workflow.paused = bool(agents) and agents[-1].paused
-        # Its participants all answer, unless a further agent sums up what they said.
-        if workflow.agent == "Concurrent" and not _has_summary(agents):
+        workflow.paused = any({agent.agent: agent.paused for agent in agents}.values())
+        # Its participants all answer, unless a further model call sums up what they said.
+        if workflow.agent == "Concurrent" and models and not _has_summary(agents, models):
             workflow.output = "\n\n".join(agent.output for agent in agents if agent.output) or None
-        if models and (prompt := models[0].prompt):
+        if (
+            models
+            and (prompt := models[0].prompt)
+            and sum(turn.role == "user" for turn in prompt.turns()) > 1
+        ):
             models[0].prompt = EditedPrompt(prompt, _as_instructions)
         verdict = mapping(agents[-1].output) if agents else None
-        if verdict and verdict.get("terminate") is True and "final_message" in verdict:
+        if verdict and verdict.get("terminate") is True and "reason" in verdict:
             said = (agent.output for agent in reversed(agents) if agent.agent != agents[-1].agent)
-            workflow.output = text(verdict["final_message"]) or next(said, None)
+            workflow.output = text(verdict.get("final_message")) or next(said, None)
 
 
-def _has_summary(agents: list[Step]) -> bool:
-    return len(agents) > 1 and agents[-1].span.start_ns >= max(each.span.end_ns for each in agents[:-1])
+def _has_summary(agents: list[Step], models: list[Step]) -> bool:
+    """The last call, or its agent, began once the other agents had ended."""
+    last = next((each for each in agents if each.span.span_id == models[-1].span.parent_id), models[-1])
+    others = [each.span.end_ns for each in agents if each is not last]
+    return bool(others) and last.span.start_ns >= max(others)
 
 
 def _as_instructions(turn: ModelMessage) -> list[ModelMessage]:

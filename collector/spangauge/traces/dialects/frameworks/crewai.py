@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 from spangauge.traces.dialects.frameworks.base import Framework
 from spangauge.traces.dialects.step import (
-    LIMIT_REACHED,
+    FORCED_ANSWER,
     CallRequest,
     EditedPrompt,
     ModelMessage,
@@ -17,9 +17,10 @@ from spangauge.traces.dialects.values import first_of, mapping, text
 # A crew or a flow without a name is given an id that is new each time.
 _SUFFIX = re.compile(r"(_[0-9a-f-]{36})?\.kickoff$")
 _NAME_FOR_THE_MODEL = re.compile(r"Tool Name: (.+)\n")
-_FAILED_DELEGATION = re.compile(r"\s*Error executing (task with agent|tool\. coworker)")
+_FAILURE = re.compile(r"\s*(Error executing (task with agent|tool\. coworker)|I encountered an error)")
 _OUT_OF_STEPS = "Now it's time you MUST give your absolute best final answer."
-_ACTION = re.compile(r"^Action: (.+)\nAction Input: ", re.M)
+_ACTION = re.compile(r"^Action: (.+)\n\s*Action Input:\s*", re.M)
+_HOW_TO_WRITE_A_CALL = "Action: the action to take"
 
 
 class CrewAI(Framework):
@@ -44,14 +45,14 @@ class CrewAI(Framework):
 
     def amend_run(self, steps: Collection[Step]) -> None:
         models = [step for step in steps if step.kind == "model"]
-        if any(model.reply and _ACTION.search(model.reply.text or "") for model in models):
+        if any(map(_writes_a_call, models)):
             for model in models:
                 model.prompt = model.prompt and EditedPrompt(model.prompt, _with_written_call)
                 model.reply = model.reply and _with_written_call(model.reply)[-1]
-        if models and (last := models[-1]).prompt and not last.span.failed:
+        if models and (last := models[-1]).prompt:
             latest = next(last.prompt.newest_first(), None)
             if latest and (latest.text or "").startswith(_OUT_OF_STEPS):
-                last.fail(LIMIT_REACHED, "The agent used all of its max_iter.")
+                last.finish_reason = FORCED_ANSWER
 
 
 def _amend_tool(step: Step) -> None:
@@ -59,8 +60,14 @@ def _amend_tool(step: Step) -> None:
     if named := _NAME_FOR_THE_MODEL.match(text(get("tool.description")) or ""):
         step.tool = named[1]
     step.ends_turn = get("tool.result_as_answer") is True
-    if (said := text(step.result and step.result.value)) and _FAILED_DELEGATION.match(said):
+    if (said := text(step.result and step.result.value)) and _FAILURE.match(said):
         step.error = said.strip()
+
+
+def _writes_a_call(model: Step) -> bool:
+    if not (model.prompt and model.reply and _ACTION.search(model.reply.text or "")):
+        return False
+    return any(_HOW_TO_WRITE_A_CALL in words for turn in model.prompt.turns() for words in turn.texts)
 
 
 def _with_written_call(turn: ModelMessage) -> list[ModelMessage]:
@@ -68,10 +75,12 @@ def _with_written_call(turn: ModelMessage) -> list[ModelMessage]:
     words = turn.text or ""
     if turn.role != "assistant" or turn.requests:
         return [turn]
-    if not (action := _ACTION.search(words)):
-        _, is_final, answer = words.partition("Final Answer:")
-        return [ModelMessage("assistant", [answer.strip()]) if is_final else turn]
-    args, has_result, result = words[action.end() :].partition("\nObservation:")
-    request = CallRequest(action[1].strip(), mapping(args.strip()))
-    results = [ModelMessage("tool", results=[Result(result.strip(), request.name)])] if has_result else []
+    said, has_result, result = words.partition("\nObservation:")
+    if "Final Answer:" in said:  # CrewAI then makes no call
+        return [ModelMessage("assistant", [words.rpartition("Final Answer:")[2].strip()])]
+    if not (action := _ACTION.search(said)):
+        return [turn]
+    request = CallRequest(action[1].strip(), mapping(said[action.end() :].strip()))
+    outcome = Result({"error": result.strip()} if _FAILURE.match(result) else result.strip(), request.name)
+    results = [ModelMessage("tool", results=[outcome])] if has_result else []
     return [*results, ModelMessage("assistant", requests=[request])]

@@ -6,7 +6,7 @@ from typing import Any
 
 from spangauge.base.replayable import as_text
 from spangauge.traces.dialects.frameworks.base import Framework
-from spangauge.traces.dialects.step import LIMIT_REACHED, Kind, ModelMessage, Prompt, Step
+from spangauge.traces.dialects.step import FORCED_ANSWER, Kind, ModelMessage, Prompt, Step
 from spangauge.traces.dialects.values import mapping, text
 from spangauge.traces.otlp.records import Span
 from spangauge_scorers.core.run import ToolDeclaration
@@ -46,8 +46,8 @@ class Smolagents(Framework):
             step.prompt = step.prompt and _TaskPrompt(step.prompt)
             if step.reply:
                 _read_answer(step.reply)
-            if step.prompt and _is_out_of_steps(step.prompt) and not step.span.failed:
-                step.fail(LIMIT_REACHED, "The agent used all of its max_steps.")
+            if step.prompt and _is_out_of_steps(step.prompt):
+                step.finish_reason = FORCED_ANSWER
 
 
 def _answer_among_events(events: str) -> str | None:
