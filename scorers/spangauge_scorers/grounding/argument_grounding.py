@@ -25,7 +25,7 @@ _ROLES: dict[_Role, re.Pattern[str]] = {
     "number": re.compile(r"(^|_)(number|no|ref|reference|zip|zipcode|postcode|phone)s?$|번호$|番号$"),
     "address": re.compile(r"(^|_)(address|street)(_line)?_?\d?$|주소$"),
 }
-_MAKES_A_FILE = re.compile(r"write|save|create_?(file|doc|report|note)", re.IGNORECASE)
+_MAKES_A_FILE = re.compile(r"write|save|create_?(file|doc|report|note|spreadsheet|pdf|csv)", re.IGNORECASE)
 _FILE_NAMES = frozenset(["path", "file_path", "filePath", "filename", "file_name"])
 _SCALARS = (str, int)
 _DEFAULTS = frozenset(["current", "default", "latest", "primary"])
@@ -63,13 +63,16 @@ class ArgumentGrounding(DeclaredScorer):
         evidence = Evidence(run)
         invented: dict[str, str] = {}
         unknown = None
-        files: set[str | None] = set()
+        files: list[str] = []
+        call_ids: set[str | None] = set()
         for call in _as_asked(run.tool_calls, evidence):
             if call.args is None:
                 unknown = unknown or f"The arguments of {call.name} were not captured."
                 continue
-            args = call.args if _FILE_NAMES.isdisjoint(call.args) else _without_own_files(call, files)
-            files.add(call.id)  # a framework may file a large result under it
+            if not _FILE_NAMES.isdisjoint(call.args):
+                files = list(dict.fromkeys(files + _own_files(call, call_ids)))
+            call_ids.add(call.id)
+            args = _without(call.args, files) if files else call.args
             for path, mention in self._mentions(args, (), "other"):
                 if evidence.holds(mention):
                     continue
@@ -126,13 +129,23 @@ def _as_asked(calls: Sequence[ToolCall], evidence: Evidence, inner: bool = False
         evidence.add_outcome(call)
 
 
-def _without_own_files(call: ToolCall, files: set[str | None]) -> dict[str, Any]:
-    """The agent chooses the name of a new file, which is added to `files`."""
+def _own_files(call: ToolCall, call_ids: set[str | None]) -> list[str]:
+    """The agent chooses the name of a new file, and a framework may file a large result under a call's id."""
     args = call.args or {}
-    names = {key: str(args[key]).rpartition("/")[2] for key in _FILE_NAMES.intersection(args)}
-    if _MAKES_A_FILE.match(call.name):
-        files.update(names.values())
-    return {key: value for key, value in args.items() if key not in names or names[key] not in files}
+    names = [str(args[key]).rpartition("/")[2] for key in _FILE_NAMES.intersection(args)]
+    return [
+        name for name in names if name in call_ids or ("." in name[1:-1] and _MAKES_A_FILE.match(call.name))
+    ]
+
+
+def _without(value: Any, names: list[str]) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _without(item, names) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_without(item, names) for item in value]
+    for name in names if isinstance(value, str) else ():
+        value = value.replace(name, "")
+    return value
 
 
 def _role(name: str) -> _Role:

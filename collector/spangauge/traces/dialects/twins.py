@@ -1,6 +1,6 @@
 """Makes one step of a call that was recorded twice."""
 
-from spangauge.traces.dialects.failures import described_error, has_failed, words_in
+from spangauge.traces.dialects.failures import described_error, error_message, has_failed, words_in
 from spangauge.traces.dialects.placed import Placed
 from spangauge.traces.dialects.step import Step
 from spangauge.traces.otlp.records import Span
@@ -86,7 +86,7 @@ def absorb(around: Placed, inner: Step) -> bool:
             take_outcome(around, inner.span)
         elif not _is_same_call(inner, outer):
             return False
-        elif is_execution(inner.span) or not outer.span.failed:
+        elif is_execution(inner.span) or _returns_the_error(outer, inner.span):
             take_outcome(around, inner.span)
         outer.args = inner.args if outer.args is None else outer.args
         outer.call_id = outer.call_id or inner.call_id
@@ -120,6 +120,12 @@ def absorb(around: Placed, inner: Step) -> bool:
     if inner.has_content and not outer.has_content:
         outer.prompt, outer.has_content, outer.content_from_logs = inner.prompt, True, inner.content_from_logs
     return True
+
+
+def _returns_the_error(outer: Step, inner: Span) -> bool:
+    """As opposed to a tool that caught it and found another way."""
+    message = error_message(inner)
+    return bool(message and outer.result and not outer.span.failed and outer.result.value == message)
 
 
 def _differ(one: object, other: object) -> bool:

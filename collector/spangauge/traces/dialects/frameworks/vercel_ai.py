@@ -8,6 +8,9 @@ from spangauge.traces.dialects.frameworks.base import Framework
 from spangauge.traces.dialects.step import LIMIT_REACHED, Step
 from spangauge.traces.dialects.values import mapping, mappings, text
 
+_LOWEST_USUAL_LIMIT = 5
+"""A shorter run was more likely stopped by a condition of the app's own."""
+
 
 class VercelAI(Framework):
     scopes = ("gen_ai",)
@@ -20,10 +23,10 @@ class VercelAI(Framework):
         for model in models if results else ():
             _read_shown_results(model, results)
         if models and (root := next(iter(steps))).kind == "agent":
-            _read_ending(root, models[-1])
+            _read_ending(root, models)
 
 
-def _read_ending(root: Step, last: Step) -> None:
+def _read_ending(root: Step, models: list[Step]) -> None:
     """The root lists every call of the run, and what each returned."""
     if root.span.attributes.get("gen_ai.response.finish_reasons") not in (["tool-calls"], ["length"]):
         return
@@ -33,11 +36,20 @@ def _read_ending(root: Step, last: Step) -> None:
         text(part.get("id")): text(part.get("name")) for part in parts if part.get("type") == "tool_call"
     }
     answered = {text(part.get("id")) for part in parts if part.get("type") == "tool_call_response"}
+    last = models[-1]
     asked = {request.id: request.name for request in last.reply.requests} if last.reply else {}
-    if asked.keys() - answered and calls:
-        root.paused = last.finish_reason != "length"
-    # A tool that is meant to stop the run would have done so the first time.
-    elif asked and set(asked.values()) <= {name for key, name in calls.items() if key not in asked}:
+    if not calls or next(reversed(calls)) not in asked:  # the last model call's span is missing
+        return
+    is_cut_off = last.finish_reason == "length"
+    # A tool that is meant to stop the run would hardly have been called before.
+    is_repeat = set(asked.values()) <= {name for key, name in calls.items() if key not in asked}
+    if asked.keys() - answered:
+        root.paused = not is_cut_off
+    elif (
+        is_repeat
+        and len(models) >= _LOWEST_USUAL_LIMIT
+        and not (is_cut_off and last.reply and last.reply.texts)
+    ):
         root.fail(LIMIT_REACHED, "The agent was stopped while it still called tools.")
 
 
