@@ -17,6 +17,8 @@ from spangauge.datasets import Case, Turn
 from spangauge.datasets.gate import CaseGate
 from spangauge_scorers import ResponseMatch, scorer
 
+pytestmark = pytest.mark.slow
+
 
 def rows(questions):
     return [{"inputs": {"question": q}, "expectations": {"expected_response": "yes"}} for q in questions]

@@ -13,6 +13,8 @@ from spangauge.base.errors import UserError
 from spangauge.datasets import Case, ToolResponse, Turn
 from spangauge_scorers import ToolErrors
 
+pytestmark = pytest.mark.slow
+
 RECORDED = {"paid": 17}
 
 

@@ -20,6 +20,8 @@ from spangauge_scorers import Completion, Feedback, ToolCall, scorer
 from tests.support.records import chat, record, verdict
 from tests.support.stored_traffic import AGENT, CHANGE, open_incident, store
 
+pytestmark = pytest.mark.slow
+
 POLICY = {"type": "tool_policy", "name": "check", "before": {"look_up": "refund"}}
 both_formats = pytest.mark.parametrize("format", ["adk", "mlflow"])
 
@@ -103,7 +105,6 @@ def gate(database, tmp_path, monkeypatch, capsys):
     return command
 
 
-@pytest.mark.slow
 @both_formats
 @pytest.mark.parametrize(
     ("agent", "code", "said"),
@@ -130,7 +131,6 @@ def test_python_applies_the_same_gate(incident, gate):
     assert not evaluate("set.json", predict_fn=fixed, scorers=[Completion()]).passed
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("instead", [Feedback(rationale="Nothing to read."), Feedback(error="Unreadable.")])
 @pytest.mark.parametrize(("hidden", "passed"), [(("B0.",), True), (("B0.", "B1."), False)])
 def test_a_fallen_scorer_must_score_most_of_its_cases(incident, gate, instead, hidden, passed):
@@ -153,7 +153,6 @@ def test_a_guard_whose_calls_all_lack_a_recording_fails(incident, gate):
     assert (status, "none of its calls had a recording" in " ".join(output.split())) == (1, True), output
 
 
-@pytest.mark.slow
 def test_guards_hold_beside_a_limit_until_they_are_switched_off(incident, gate):
     assert gate(refuses, "--fail-under=check=1")[0] == 1
     assert gate(refuses, "--fail-under=check=1", "--no-guards")[0] == 0
@@ -185,7 +184,6 @@ def test_without_tools_one_answer_to_everything_does_not_pass(database, gate):
     assert "the same answer" in gate(chats, "--all-real-tools", scorer=scorer)[1]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("scorer", "edit", "said"),
     [

@@ -6,6 +6,8 @@ import pytest
 from spangauge.store.incidents.feed import Feed
 from tests.support.records import record, verdict
 
+pytestmark = pytest.mark.slow
+
 
 def simulate(rig, seconds, runs, steps=120):
     """A fifth of the runs are bad, and the cheap check fails most of those. Returns the true pass ratio."""
