@@ -27,6 +27,9 @@ _ROLES: dict[_Role, re.Pattern[str]] = {
 }
 _MAKES_A_FILE = re.compile(r"write|save|create_?(file|doc|report|note|spreadsheet|pdf|csv)", re.IGNORECASE)
 _FILE_NAMES = frozenset(["path", "file_path", "filePath", "filename", "file_name"])
+_MOST_FILES = 100
+_SHORTEST_CALL_ID = 16
+"""A shorter one, such as a counter, could be part of any other identifier."""
 _SCALARS = (str, int)
 _DEFAULTS = frozenset(["current", "default", "latest", "primary"])
 _IN_NO_CODE = frozenset(" ,@/")
@@ -64,14 +67,15 @@ class ArgumentGrounding(DeclaredScorer):
         invented: dict[str, str] = {}
         unknown = None
         files: list[str] = []
-        call_ids: set[str | None] = set()
+        call_ids: set[str] = set()
         for call in _as_asked(run.tool_calls, evidence):
             if call.args is None:
                 unknown = unknown or f"The arguments of {call.name} were not captured."
                 continue
             if not _FILE_NAMES.isdisjoint(call.args):
-                files = list(dict.fromkeys(files + _own_files(call, call_ids)))
-            call_ids.add(call.id)
+                files = list(dict.fromkeys(files + _own_files(call, call_ids)))[-_MOST_FILES:]
+            if call.id and len(call.id) >= _SHORTEST_CALL_ID:
+                call_ids.add(call.id)
             args = _without(call.args, files) if files else call.args
             for path, mention in self._mentions(args, (), "other"):
                 if evidence.holds(mention):
@@ -129,7 +133,7 @@ def _as_asked(calls: Sequence[ToolCall], evidence: Evidence, inner: bool = False
         evidence.add_outcome(call)
 
 
-def _own_files(call: ToolCall, call_ids: set[str | None]) -> list[str]:
+def _own_files(call: ToolCall, call_ids: set[str]) -> list[str]:
     """The agent chooses the name of a new file, and a framework may file a large result under a call's id."""
     args = call.args or {}
     names = [str(args[key]).rpartition("/")[2] for key in _FILE_NAMES.intersection(args)]

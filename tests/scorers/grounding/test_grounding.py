@@ -236,3 +236,11 @@ def test_an_id_that_starts_like_a_cipher_is_checked():
 )
 def test_thousands_separators(said, ticket, outcome):
     assert arguments(call({"ticket_id": ticket}), said=said).outcome == outcome
+
+
+def test_a_short_call_id_in_a_path_leaves_other_identifiers_whole():
+    calls = [
+        ToolCall(name="list", id="1", args={}, result="ok"),
+        ToolCall(name="read", args={"path": "/pages/1", "order_id": "ORD-73100"}, result="ok"),
+    ]
+    assert ArgumentGrounding()(run=Run(input="ORD-73100?", history=[], tool_calls=calls)).outcome == "pass"

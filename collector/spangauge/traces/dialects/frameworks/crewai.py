@@ -17,7 +17,10 @@ from spangauge.traces.dialects.values import first_of, mapping, text
 # A crew or a flow without a name is given an id that is new each time.
 _SUFFIX = re.compile(r"(_[0-9a-f-]{36})?\.kickoff$")
 _NAME_FOR_THE_MODEL = re.compile(r"Tool Name: (.+)\n")
-_FAILURE = re.compile(r"\s*(Error executing (task with agent|tool\. coworker)|I encountered an error)")
+_FAILURE = re.compile(
+    r"\s*(Error executing (task with agent|tool\. coworker)"
+    r"|I encountered an error(: Action| while trying to use the tool))"
+)
 _OUT_OF_STEPS = "Now it's time you MUST give your absolute best final answer."
 _ACTION = re.compile(r"^Action: (.+)\n\s*Action Input:\s*", re.M)
 _HOW_TO_WRITE_A_CALL = "Action: the action to take"
