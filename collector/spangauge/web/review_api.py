@@ -75,9 +75,9 @@ def review_router(database: Database, privacy: Privacy, reviewer_header: str | N
     @router.get("/runs/{run_id}/review")
     def get_review(run_id: str) -> RunReview:
         """What reviewers said about a run, and the data sets that it is in."""
-        if reader.follow(run_id) is None:
+        if (stored := reader.follow(run_id)) is None:
             raise UnknownRunError
-        return reviews.of(run_id)
+        return reviews.of(stored.run.id)
 
     @router.post("/runs/{run_id}/review")
     def review_score(request: Request, run_id: str, opinion: Opinion) -> ReviewReceipt:

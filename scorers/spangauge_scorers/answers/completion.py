@@ -4,7 +4,7 @@ import re
 
 from spangauge_scorers.core.base import DeclaredScorer
 from spangauge_scorers.core.feedback import Feedback
-from spangauge_scorers.core.finish_reasons import standard_reason
+from spangauge_scorers.core.finish_reasons import FORCED_ANSWER, standard_reason
 from spangauge_scorers.core.run import Run
 from spangauge_scorers.core.showing import clip, without_credentials
 from spangauge_scorers.leaks.secrets import without_leaks
@@ -13,7 +13,7 @@ _VISIBLE = re.compile(r"[^\s\u200b-\u200f\u2060\ufeff]")
 _BAD_ENDINGS = {
     "length": ("cut off", "The answer was cut off at the model's token limit."),
     "content_filter": ("blocked", "The provider's content filter stopped the answer."),
-    "max_steps": ("out of steps", "The agent used all of its steps, and was made to answer."),
+    FORCED_ANSWER: ("out of steps", "The agent used all of its steps, and was made to answer."),
     "error": ("model error", "The last model call stopped with an error."),
     "malformed_function_call": ("malformed tool call", "The model ended on a malformed tool call."),
 }

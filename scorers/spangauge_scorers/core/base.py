@@ -10,6 +10,7 @@ from spangauge_scorers.core.conversation import Conversation
 from spangauge_scorers.core.direct import run_from_call
 from spangauge_scorers.core.expectations import ACTUAL_CALLS, AMBIGUOUS, note_on
 from spangauge_scorers.core.feedback import Feedback, Skip
+from spangauge_scorers.core.finish_reasons import STOPPED
 from spangauge_scorers.core.run import Run
 
 Scope = Literal["run", "conversation"]
@@ -184,7 +185,7 @@ class Scorer(ABC):
             return self.skipped(Skip.NOT_APPLICABLE, "The run ended in an error, with no answer.")
         if run.paused:
             return self.skipped(Skip.NOT_APPLICABLE, "The run paused to wait, so it has no answer yet.")
-        if run.finish_reason == "cancelled":
+        if run.finish_reason == STOPPED:
             return self.skipped(
                 Skip.NOT_CAPTURED, "The answer was stopped. The spans do not show if by a user or a timeout."
             )

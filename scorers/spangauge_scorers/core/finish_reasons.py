@@ -1,5 +1,10 @@
 """One word for each reason why a model stops, whichever provider reports it."""
 
+FORCED_ANSWER = "max_steps"
+"""The framework made the agent answer, since it had used all of its steps."""
+STOPPED = "cancelled"
+"""A user or a timeout stopped the answer. The spans do not show which."""
+
 _ALIASES = {
     "stop": "end_turn stop_sequence",
     "tool_calls": "tool_calls tool_call tool_use function_call",

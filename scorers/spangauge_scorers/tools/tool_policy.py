@@ -14,8 +14,15 @@ from spangauge_scorers.core.showing import listed
 from spangauge_scorers.tools.call_order import side_by_side, with_batches
 from spangauge_scorers.tools.tool_trajectory import FRAMEWORK_CALLS
 
-Batched = tuple[ToolCall, object]
 _ROUNDING_S = 1e-6
+
+
+class _Made(NamedTuple):
+    call: ToolCall
+    batch: object
+    top: ToolCall
+    """The call at the top of its turn that it is, or is inside."""
+    top_batch: object
 
 
 class _Breach(NamedTuple):
@@ -85,12 +92,12 @@ class ToolPolicy(DeclaredScorer):
                 return self.broke(f"Cannot read {ACTUAL_CALLS}: {error}.", "bad_reference")
             if stated is None:
                 skip = skip or self.without_all_spans(run)
-        calls = [each for turn in made for each in with_batches(turn) if each[0].name not in FRAMEWORK_CALLS]
-        names = [call.name for call, _ in calls]
+        calls = [each for turn in made for each in _made_in(turn)]
+        names = [each.call.name for each in calls]
         breaches = list(self._too_much(names))
         # A call that was seen is certain. That one is absent is certain only if no span is missing.
         if skip is None:
-            breaches += self._too_little(calls, names, _outermost(made))
+            breaches += self._too_little(calls, names)
         if breaches:
             return self.scored(0.0, listed([each.rationale for each in breaches], " "), breaches[0].kind)
         return skip or self.scored(1.0, "The tool calls follow the policy.")
@@ -106,9 +113,7 @@ class ToolPolicy(DeclaredScorer):
                     f"too many calls: {what}", f"Calls to {what}: {count}, over the limit of {limit}."
                 )
 
-    def _too_little(
-        self, calls: list[Batched], names: list[str], outer: dict[int, Batched]
-    ) -> Iterator[_Breach]:
+    def _too_little(self, calls: list[_Made], names: list[str]) -> Iterator[_Breach]:
         for tool in self._required:
             if not any(fnmatchcase(name, tool) for name in names):
                 yield _Breach(f"missing call: {tool}", f"{tool} is required, but was not called.")
@@ -117,38 +122,34 @@ class ToolPolicy(DeclaredScorer):
             for at, name in enumerate(names):
                 if name == first or not fnmatchcase(name, then):
                     continue
-                if not any(_precedes(calls, each, at, outer) for each in needed):
-                    parallel = any(
-                        _in_parallel(calls[each][0], calls[at][0], outer) or calls[each][1] == calls[at][1]
-                        for each in needed
-                    )
+                if not any(_precedes(calls[each], calls[at], is_listed_first=each < at) for each in needed):
+                    parallel = any(_in_parallel(calls[each], calls[at]) for each in needed)
                     how = "in parallel with" if parallel else "without an earlier call to"
                     yield _Breach(f"order: {first} before {then}", f"{name} was called {how} {first}.")
                     break
 
 
-def _outermost(turns: list[list[ToolCall]]) -> dict[int, Batched]:
-    """By the `id` of each call, the one at the top of its turn that it is, or is inside."""
-    return {
-        id(call): (top, (id(turn), id(top) if top.step is None else top.step))
-        for turn in turns
-        for top in turn
-        for call, _ in with_batches([top])
-    }
+def _made_in(turn: list[ToolCall]) -> Iterator[_Made]:
+    tops = set(map(id, turn))
+    for call, batch in with_batches(turn):
+        if id(call) in tops:
+            top, top_batch = call, batch
+        if call.name not in FRAMEWORK_CALLS:
+            yield _Made(call, batch, top, top_batch)
 
 
-def _in_parallel(one: ToolCall, other: ToolCall, outer: dict[int, Batched]) -> bool:
-    (mine, batch), (theirs, their_batch) = outer[id(one)], outer[id(other)]
-    return side_by_side(one, other) or (batch == their_batch and mine is not theirs)
+def _in_parallel(one: _Made, other: _Made) -> bool:
+    began_together = one.top_batch == other.top_batch and one.top is not other.top
+    return began_together or one.batch == other.batch or side_by_side(one.call, other.call)
 
 
-def _precedes(calls: list[Batched], earlier: int, later: int, outer: dict[int, Batched]) -> bool:
-    (first, batch), (then, later_batch) = calls[earlier], calls[later]
-    if batch == later_batch and not side_by_side(first, then):
+def _precedes(one: _Made, other: _Made, *, is_listed_first: bool) -> bool:
+    first, then = one.call, other.call
+    if one.batch == other.batch and not side_by_side(first, then):
         return False
     if first.offset_s is None or first.duration_s is None or then.offset_s is None:
-        return earlier < later
+        return is_listed_first
     # Between parallel calls the list's order says only which was asked for first, so the clock decides.
-    if _in_parallel(first, then, outer):
+    if _in_parallel(one, other):
         return first.offset_s + first.duration_s <= then.offset_s + _ROUNDING_S
-    return earlier < later
+    return is_listed_first

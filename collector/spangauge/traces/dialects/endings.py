@@ -14,6 +14,7 @@ from spangauge.traces.dialects.failures import (
 from spangauge.traces.dialects.step import Step
 from spangauge.traces.dialects.stopped_streams import may_be_a_stopped_stream
 from spangauge.traces.otlp.records import Span
+from spangauge_scorers.core.finish_reasons import STOPPED
 from spangauge_scorers.core.run import Run
 
 # The OpenAI Agents SDK's status, and the exceptions with which guardrails stop a run.
@@ -51,7 +52,7 @@ def _cut_short(root: Span, own: list[Step]) -> Step | None:
     marks = (True, None) if any(step.has_content for step in own) else (True,)
     for step in own:
         if step.was_cancelled in marks and may_be_a_stopped_stream(step, root, own):
-            step.was_cancelled, step.finish_reason = False, "cancelled"
+            step.was_cancelled, step.finish_reason = False, STOPPED
     if not (cancelled := [step for step in own if step.was_cancelled in marks]):
         return None
     cut = max(cancelled, key=lambda step: step.span.end_ns)

@@ -87,9 +87,10 @@ def _read_value(attributes: Attributes, side: str) -> Any:
     """The input or output of an agent or chain: either text or a structure."""
     value = _shown(attributes.get(f"{side}.value"))
     if attributes.get(f"{side}.mime_type") == "application/json":
+        if (parsed := structured(value)) is not None:
+            return parsed
         # Some emitters give this type to plain text too.
-        is_words = side == "output" and type(value) is str and not _NO_WORDS.match(value)
-        return value if is_words and structured(value) is None else structured(value)
+        return value if side == "output" and type(value) is str and not _NO_WORDS.match(value) else None
     known, parsed = json_or_text(value)
     # Without a type, JSON in the input is a function's arguments. In the output it is the answer's text.
     return parsed if not known or (side == "input" and type(parsed) is dict) else value

@@ -27,8 +27,6 @@ _MEDIA = re.compile(
 
 LIMIT_REACHED = "LimitReached"
 """The error of an agent that its framework stopped without an answer."""
-FORCED_ANSWER = "max_steps"
-"""The finish reason where the framework made it answer."""
 
 Kind = Literal["agent", "chain", "model", "tool", "retriever", "detail"]
 """A chain is a workflow, a graph or a node of one: unlike an agent, it has no conversation of its own.

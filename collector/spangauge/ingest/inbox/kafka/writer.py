@@ -149,9 +149,7 @@ class KafkaWriter:
         headers: dict[str, str | bytes | None] = {SIGNAL_HEADER: "traces", **self._outages.header()}
         if (producer := self._producer) is not None and not self.fault:
             for partition in self._partitions:
-                key = (
-                    uuid.uuid4().hex
-                )  # a compacted topic refuses a whole batch for one message without a key
+                key = uuid.uuid4().hex  # a compacted topic refuses any batch that holds a keyless message
                 with suppress(BufferError, KafkaException):  # then spans are refused too
                     producer.produce(self._topic.name, b"", key, partition, headers=headers)
 

@@ -4,15 +4,9 @@ import re
 from collections.abc import Collection
 
 from spangauge.traces.dialects.frameworks.base import Framework
-from spangauge.traces.dialects.step import (
-    FORCED_ANSWER,
-    CallRequest,
-    EditedPrompt,
-    ModelMessage,
-    Result,
-    Step,
-)
+from spangauge.traces.dialects.step import CallRequest, EditedPrompt, ModelMessage, Result, Step
 from spangauge.traces.dialects.values import first_of, mapping, text
+from spangauge_scorers.core.finish_reasons import FORCED_ANSWER
 
 # A crew or a flow without a name is given an id that is new each time.
 _SUFFIX = re.compile(r"(_[0-9a-f-]{36})?\.kickoff$")

@@ -6,9 +6,10 @@ from typing import Any
 
 from spangauge.base.replayable import as_text
 from spangauge.traces.dialects.frameworks.base import Framework
-from spangauge.traces.dialects.step import FORCED_ANSWER, Kind, ModelMessage, Prompt, Step
+from spangauge.traces.dialects.step import Kind, ModelMessage, Prompt, Step
 from spangauge.traces.dialects.values import mapping, text
 from spangauge.traces.otlp.records import Span
+from spangauge_scorers.core.finish_reasons import FORCED_ANSWER
 from spangauge_scorers.core.run import ToolDeclaration
 
 _ANSWERING_TOOL = "final_answer"
