@@ -89,7 +89,7 @@ def failures(runs):
 
 @pytest.mark.slow
 def test_a_late_batch_seldom_changes_a_recording_and_fails_none():
-    names, differing, failing = [case.name for case in cases() + untidy_cases()], [], []
+    names, differing, unmarked, failing = [case.name for case in cases() + untidy_cases()], [], [], []
     for name in names:
         spans, logs = by_end(name)
         if len(spans) > 1:
@@ -97,9 +97,11 @@ def test_a_late_batch_seldom_changes_a_recording_and_fails_none():
             _, after, at_once = with_a_late_batch(spans, logs, start, end)
             if after != at_once:
                 differing.append(name)
+                unmarked += [name] * all(run in at_once or not run.partial for run in after)
                 failing += [name] * bool(failures(after) - failures(at_once))
     assert failing == []
-    assert len(differing) <= len(names) / 20
+    assert len(differing) <= len(names) / 10
+    assert len(unmarked) <= len(names) / 200
 
 
 @pytest.mark.parametrize(
@@ -135,6 +137,15 @@ def test_a_run_that_visibly_lacks_spans_fails_nothing_and_is_corrected(name, sta
 def test_a_run_with_room_for_a_batch_is_corrected(name, start, end):
     before, after, at_once = with_a_late_batch(*by_end(name), start, end)
     assert [REDACTOR.run(run) for run in before] != at_once == after
+
+
+def test_a_traced_function_waits_for_its_steps():
+    *steps, root = three_rounds()
+    root.attributes, bench = {"mlflow.spanType": '"UNKNOWN"'}, Bench()
+    bench.at(10, [root])
+    bench.at(40, steps)
+    bench.at(9999)
+    assert [(run.status, len(run.tool_calls)) for run in bench.runs] == [("ok", 3)]
 
 
 def test_a_whole_run_is_final_wherever_its_batches_are_cut():

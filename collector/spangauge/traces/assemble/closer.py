@@ -35,6 +35,7 @@ from spangauge.traces.otlp.records import LogRecord, Span
 
 log = logging.getLogger(__name__)
 _RECEIVED_AT = attrgetter("received_at")
+_WRAPPERS = Role.FUNCTION, Role.CHAIN
 
 
 class Closer:
@@ -121,8 +122,8 @@ class Closer:
 
         orphans = [tree for tree in forest.orphans if not tree.is_taken]
         expects_more = forest.has_loose_ends or orphans or not trace.logs.keys() <= trace.spans.keys()
-        # A chain with no work in it is no run, but without it its late steps would be a crash.
-        expects_more = expects_more or any(_is_an_unused_chain(tree) for tree in forest.runs)
+        # These are no run while they hold no work, but without them their late steps would be a crash.
+        expects_more = expects_more or any(held.role in _WRAPPERS for held in trace.spans.values())
         wait = self._waits.idle_timeout if expects_more else self._waits.missing_wait
         if not trace.is_empty and (due_at := self._silent_for(trace, wait)) > self._now:
             return due_at
@@ -293,7 +294,3 @@ class Closer:
                     trace.remove([held for held in each.members if held.span.span_id in trace.spans])
                     for tree in each.trees:
                         tree.is_taken = True
-
-
-def _is_an_unused_chain(tree: Tree) -> bool:
-    return not tree.is_taken and tree.members[0].role is Role.CHAIN
