@@ -1,6 +1,7 @@
 """Frameworks without recorded traces. The spans have the shapes that each one writes."""
 
 import json
+from functools import partial
 
 import pytest
 
@@ -194,3 +195,32 @@ def test_the_vercel_ai_sdk():
     )
     assert (calls(run), run.usage.input_tokens) == ([("find", ORDER, SHIPPED)], 20)
     assert ([each.text for each in run.history], run.tools[0].parameters) == (["Hello", "Hi."], SCHEMA)
+
+
+def said(role, words):
+    return [{"role": role, "parts": [{"type": "text", "content": words}]}]
+
+
+@pytest.mark.parametrize("name", ["Concurrent", "desk"])
+@pytest.mark.parametrize("aggregator", ["_AggregateAgentConversations", "_CallbackAggregator", "Pick"])
+def test_the_answer_is_unknown_after_an_aggregator_of_the_apps_own(name, aggregator):
+    step = partial(span, scope="agent_framework")
+    spans = [step(1, None, "invoke_workflow", {"gen_ai.workflow.name": name}, end=9)]
+    for number, words in (2, "Shipped."), (4, "No ide"):
+        content = {
+            "gen_ai.input.messages": said("user", "Hi"),
+            "gen_ai.output.messages": said("assistant", words),
+        }
+        spans += [
+            step(number, 1, "invoke_agent", content | {"gen_ai.agent.name": f"agent{number}"}, end=6),
+            step(number + 1, number, "chat", content | {"gen_ai.response.finish_reasons": ["length"]}, end=6),
+        ]
+    run = only_run(
+        *spans,
+        step(7, 1, None, name="edge_group.process FanInEdgeGroup"),
+        step(8, 1, None, {"executor.type": aggregator}, name="executor.process aggregator"),
+    )
+    if aggregator == "_AggregateAgentConversations":
+        assert run.output == ("Shipped.\n\nNo ide" if name == "Concurrent" else "No ide")
+    else:
+        assert (run.output, run.finish_reason) == (None, None)

@@ -6,7 +6,7 @@ from operator import attrgetter
 
 from spangauge.traces.dialects.base import DialectOptions, Rebuilt, Role, RunSpans
 from spangauge.traces.dialects.context import read_context
-from spangauge.traces.dialects.conversation import finish_reason, only_steered, read_opening, read_replies
+from spangauge.traces.dialects.conversation import finish_reason, is_answer_hidden, read_opening, read_replies
 from spangauge.traces.dialects.endings import read_ending
 from spangauge.traces.dialects.exchanges import Exchange, exchanges_in
 from spangauge.traces.dialects.failures import was_stopped
@@ -106,7 +106,7 @@ class _Draft:
 
     def place(self, read: dict[bytes, Step]) -> None:
         if self.framework:
-            self.framework.amend_run(read.values())
+            self.framework.amend_run(read.values(), self.spans)
         self.steps = outline(self.readable, read)
 
     def join_exchanges(self) -> None:
@@ -160,7 +160,7 @@ class _Draft:
             and not (run.paused and last and last.calls)
             and (ends_on_tool or not lacks_last_call(root, steps, last, self.spans))
         )
-        read_replies(run, own, answered=answered and not (own and only_steered(own, self.spans)))
+        read_replies(run, own, answered=answered and not (own and is_answer_hidden(own, self.spans)))
         lost_the_end = not (answered or run.error or run.paused or (root and was_stopped(root)))
         lost_the_start = first is None or (began_earlier and not run.resumed)
         if run.guardrail is None:  # A guardrail may stop a run anywhere, even before its first model call.

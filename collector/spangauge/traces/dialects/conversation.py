@@ -1,7 +1,5 @@
 """What was said in a run: the user's message, the turns before it, and the answer."""
 
-import re
-
 import msgspec
 
 from spangauge.traces.dialects.exchanges import Exchange
@@ -11,8 +9,6 @@ from spangauge.traces.dialects.step import ModelMessage, Prompt, Step
 from spangauge.traces.otlp.records import Span
 from spangauge_scorers.core.finish_reasons import standard_reason
 from spangauge_scorers.core.run import Message, Run, ToolCall
-
-_LABEL = re.compile(r"\s*[A-Za-z_-]{1,40}\s*")
 
 
 def finish_reason(step: Step) -> str | None:
@@ -61,16 +57,13 @@ def _history(turns: list[ModelMessage]) -> list[Message]:
     return messages
 
 
-def only_steered(own: list[Exchange], spans: list[Span]) -> bool:
-    """The last agent only said one word, such as a route, which the app's own code then acted on."""
+def is_answer_hidden(own: list[Exchange], spans: list[Span]) -> bool:
+    """The last reply only went to the app's own code."""
     model = (last := own[-1]).model
-    if not (model and model.reply and not last.calls and _LABEL.fullmatch(model.reply.text or "")):
+    if not (model and not last.calls and (framework := framework_of(model.span))):
         return False
-    if len(own) > 1 and own[-2].place.agent == last.place.agent:
-        return False
-    framework = framework_of(model.span)
-    later = (span for span in spans if span.start_ns >= model.span.end_ns)
-    return framework is not None and any(map(framework.is_function_node, later))
+    is_first = len(own) == 1 or own[-2].place.agent != last.place.agent
+    return framework.hides_answer(model, spans, is_agents_first=is_first)
 
 
 def read_replies(run: Run, exchanges: list[Exchange], *, answered: bool) -> None:

@@ -26,6 +26,7 @@ _KINDS: dict[str, Kind] = {
     "call_llm": "model",  # Has no attributes if the call raised.
 }
 _FUNCTION_NODE = "invoke_node"
+_LABEL = re.compile(r"\s*[A-Za-z_-]{1,40}\s*")
 _PLACEHOLDERS = ("<not specified>", "<not serializable>")
 _EVENT_ID = "gcp.vertex.agent.event_id"
 _SET_BY_A_REPLY = ("gcp.vertex.agent.llm_response", "openinference.span.kind")
@@ -59,8 +60,13 @@ class Adk(Framework):
         """The spans whose attributes are absent or misleading."""
         return _KINDS.get(span.name) or ("detail" if span.name.startswith(self.chores) else None)
 
-    def is_function_node(self, span: Span) -> bool:
-        return span.name.startswith(_FUNCTION_NODE)
+    def hides_answer(self, model: Step, spans: list[Span], *, is_agents_first: bool) -> bool:
+        """The agent only said one word, such as a route, which a function node then acted on."""
+        if not (is_agents_first and model.reply and _LABEL.fullmatch(model.reply.text or "")):
+            return False
+        return any(
+            span.start_ns >= model.span.end_ns and span.name.startswith(_FUNCTION_NODE) for span in spans
+        )
 
     def amend(self, step: Step) -> None:
         if step.kind == "model":

@@ -29,8 +29,8 @@ class Framework:
         """Asked only of agents and chains. None leaves it to the conventions."""
         return None
 
-    def is_function_node(self, span: Span) -> bool:
-        """Whether it is the app's own code in a workflow, whose input and output are never recorded."""
+    def hides_answer(self, model: Step, spans: list[Span], *, is_agents_first: bool) -> bool:
+        """Whether the app's own code, whose output is not recorded, answered after this last model call."""
         return False
 
     def follows(self, span: Span, earlier: Step) -> bool:
@@ -44,8 +44,8 @@ class Framework:
     def amend(self, step: Step) -> None:
         """Corrects what the conventions read."""
 
-    def amend_run(self, steps: Collection[Step]) -> None:
-        """For a run that begins with a span of its own. The steps are by start time, and of any scope."""
+    def amend_run(self, steps: Collection[Step], spans: list[Span]) -> None:
+        """For a run that begins with a span of its own. Both are by start time, and of any scope."""
 
     def skipped_calls(self, agent: Step, reply: ModelMessage) -> set[str] | None:
         """If the agent's own record shows that this reply held its answer: the ids of its calls never run."""

@@ -6,6 +6,7 @@ from collections.abc import Collection
 from spangauge.traces.dialects.frameworks.base import Framework
 from spangauge.traces.dialects.step import CallRequest, EditedPrompt, ModelMessage, Result, Step
 from spangauge.traces.dialects.values import first_of, mapping, text
+from spangauge.traces.otlp.records import Span
 from spangauge_scorers.core.finish_reasons import FORCED_ANSWER
 
 # A crew or a flow without a name is given an id that is new each time.
@@ -40,7 +41,7 @@ class CrewAI(Framework):
         elif get("output.value") == "None":  # a flow that keeps its result in its state
             step.output = step.outputs = None
 
-    def amend_run(self, steps: Collection[Step]) -> None:
+    def amend_run(self, steps: Collection[Step], spans: list[Span]) -> None:
         models = [step for step in steps if step.kind == "model"]
         if any(map(_writes_a_call, models)):
             for model in models:

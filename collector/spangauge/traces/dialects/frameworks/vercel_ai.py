@@ -7,6 +7,7 @@ from typing import Any
 from spangauge.traces.dialects.frameworks.base import Framework
 from spangauge.traces.dialects.step import LIMIT_REACHED, Step
 from spangauge.traces.dialects.values import mapping, mappings, text
+from spangauge.traces.otlp.records import Span
 
 _LOWEST_USUAL_LIMIT = 5
 """A shorter run was more likely stopped by a condition of the app's own."""
@@ -17,7 +18,7 @@ class VercelAI(Framework):
     has_lone_steps = True
     calls_models = False  # Other emitters may have a scope of this name.
 
-    def amend_run(self, steps: Collection[Step]) -> None:
+    def amend_run(self, steps: Collection[Step], spans: list[Span]) -> None:
         models = [step for step in steps if step.kind == "model"]
         results = {step.call_id: step.result.value for step in steps if step.result and step.call_id}
         for model in models if results else ():
