@@ -3,14 +3,15 @@
 from collections import defaultdict
 
 from spangauge.traces.dialects.exchanges import Call, Exchange
+from spangauge.traces.dialects.frameworks import framework_of
 from spangauge.traces.dialects.metadata import metadata_value
 from spangauge.traces.dialects.outline import MAX_CALL_DEPTH, Outline, depth_first
 from spangauge.traces.dialects.values import text
 from spangauge.traces.otlp.records import Span
 from spangauge_scorers.core.run import ToolCall
 
-_HANDOFFS = ("transfer_to_agent", "handoff_to_agent")
-"""To pass a job on is no work on it, whatever the agent was told."""
+_LONGEST_FILLER = 60
+"""Characters of a remark beside a call, such as "One moment"."""
 
 
 def read_makers(made: list[tuple[ToolCall, Call, Exchange]], steps: Outline, spans: list[Span]) -> None:
@@ -22,9 +23,12 @@ def read_makers(made: list[tuple[ToolCall, Call, Exchange]], steps: Outline, spa
     paths = _branches(spans, {step.span.span_id for step in calls}) if len(made) > 1 else {}
     is_team = len(set(agents.values())) > 1
     tasks = _tasks(steps, agents) if len(set(agents.values())) < len(agents) else {}
+    if tasks:
+        # A handoff that is a call shows in its own arguments whether the job has changed.
+        passing = {exchange.place.agent for _, call, exchange in made if _is_handoff(call, exchange)}
+        tasks = {agent: task for agent, task in tasks.items() if agent not in passing}
     for (tool_call, _, exchange), origin in zip(made, origins, strict=True):
-        if tool_call.name not in _HANDOFFS:
-            tool_call.task = tasks.get(exchange.place.agent)
+        tool_call.task = tasks.get(exchange.place.agent)
         if is_team:
             tool_call.agent = agents.get(exchange.place.agent)
         if origin:
@@ -32,19 +36,41 @@ def read_makers(made: list[tuple[ToolCall, Call, Exchange]], steps: Outline, spa
             tool_call.branch = paths.get(origin.span.span_id) or None
 
 
+def _is_handoff(call: Call, exchange: Exchange) -> bool:
+    framework = framework_of((call.step or exchange.place.step).span)
+    return framework is not None and call.name == framework.handoff_tool
+
+
 def _tasks(steps: Outline, agents: dict[bytes, str | None]) -> dict[bytes, int]:
     """By an agent's span id. Its instructions count too, since a loop may pass a draft in them."""
-    given: defaultdict[str | None, dict[object, int]] = defaultdict(dict)
-    tasks: dict[bytes, int] = {}
+    replies = [(each.agent, reply) for each in steps.models if (reply := each.step.reply) and reply.texts]
+    last_words = {agent: reply.text for agent, reply in replies}
+    filler = {
+        reply.text for _, reply in replies if reply.requests and len(reply.text or "") <= _LONGEST_FILLER
+    }
+    given: defaultdict[str | None, dict[bytes, object]] = defaultdict(dict)
     said: set[tuple[str | None, str | None]] = set()
     for placed in steps.models:
         name, prompt, reply = agents.get(placed.agent), placed.step.prompt, placed.step.reply
-        if placed.agent in agents and placed.agent not in tasks and prompt:
+        if placed.agent in agents and placed.agent not in given[name] and prompt:
             texts = (turn.text for turn in prompt.newest_first() if turn.texts)
-            latest = next((words for words in texts if (name, words) not in said), None)
-            tasks[placed.agent] = given[name].setdefault((prompt.instructions(), latest), len(given[name]))
+            # A remark beside a handoff was no job if the agent has nothing to say to it.
+            ignored = () if placed.agent in last_words else filler
+            latest = next(
+                (words for words in texts if (name, words) not in said and words not in ignored), None
+            )
+            given[name][placed.agent] = prompt.instructions(), latest
         said.add((name, reply.text if reply else None))
-    return {agent: task for agent, task in tasks.items() if len(given[agents[agent]]) > 1}
+    tasks: dict[bytes, int] = {}
+    for rounds in given.values():
+        jobs, answers = list(rounds.values()), [last_words.get(agent) for agent in rounds]
+        # A loop's first round is given the request and the others the feedback, even if nothing moves.
+        if len(jobs) > 2 and jobs[1] == jobs[2] and answers[0] == answers[1] == answers[2]:
+            jobs[0] = jobs[1]
+        numbers = {job: number for number, job in enumerate(dict.fromkeys(jobs))}
+        if len(numbers) > 1:
+            tasks.update(zip(rounds, map(numbers.__getitem__, jobs), strict=True))
+    return tasks
 
 
 def _subgraph(span: Span) -> str | None:

@@ -55,6 +55,7 @@ class Adk(Framework):
     scopes = (_OWN_SCOPE, _OPENINFERENCE_SCOPE)
     only_json_scopes = (_OWN_SCOPE,)
     chores = (_FUNCTION_NODE, "compact_events")
+    handoff_tool = "transfer_to_agent"
 
     def kind_of(self, span: Span) -> Kind | None:
         """The spans whose attributes are absent or misleading."""

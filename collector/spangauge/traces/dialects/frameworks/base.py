@@ -18,6 +18,8 @@ class Framework:
     """An app may also use it for single model calls, with no agent."""
     chores: tuple[str, ...] = ()
     """The starts of the names of spans that take time between agents, and so hide no model call."""
+    handoff_tool: str | None = None
+    """The tool with which one agent passes the job to another."""
     content_hint: str | None = None
     """Set if the convention's own switch does not turn its content on."""
 

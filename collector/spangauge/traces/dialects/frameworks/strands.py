@@ -21,6 +21,7 @@ _AFTER_A_NODE = "Inputs from previous nodes:"
 
 class Strands(Framework):
     scopes = ("strands.telemetry.tracer",)
+    handoff_tool = "handoff_to_agent"
     content_hint = "OTEL_SEMCONV_STABILITY_OPT_IN without gen_ai_unredacted_attributes"
 
     def kind_of(self, span: Span) -> Kind | None:
