@@ -17,8 +17,8 @@ from spangauge.base.errors import UserError
 from spangauge.base.process.loop import Loop
 from spangauge.base.sqlite.damage import count_kept
 from spangauge.config import Settings
-from spangauge.ingest.inbox.base import InboxWriter
 from spangauge.ingest.inbox.gauges import InboxGauges
+from spangauge.ingest.inbox.pulse import BEAT_S
 from spangauge.ingest.inbox.sqlite import SqliteInbox
 from spangauge.scoring import ScoringPlan
 from spangauge.scoring.current import CurrentPlan
@@ -126,7 +126,7 @@ class Service:
             self._start_worker(database, inbox)
         ports = None
         if parts.receiver:
-            ports = start_receivers(process, inbox or self._open_kafka(), self.access)
+            ports = start_receivers(process, inbox, self.access) if inbox else self._receive_into_kafka()
             self.grpc_port, self.http_port = ports
         if database and parts.monitor:
             site = Site(settings, ports, self.current, self.access)
@@ -187,13 +187,15 @@ class Service:
         self.registry.register(InboxGauges(inbox, settings.inbox.max_size))
         return inbox
 
-    def _open_kafka(self) -> InboxWriter:
+    def _receive_into_kafka(self) -> tuple[int, int]:
         from spangauge.ingest.inbox.kafka import KafkaWriter
 
         writer = KafkaWriter(self.settings.kafka)
         self._process.stack.callback(writer.close)
         self._process.needs("kafka", lambda: writer.fault)
-        return writer
+        ports = start_receivers(self._process, writer, self.access)
+        self._process.run(Loop("Kafka pulse", writer.pulse, BEAT_S))  # only while the ports are open
+        return ports
 
     def _start_worker(self, database: Database, inbox: SqliteInbox | None) -> None:
         part = WorkerPart(self._process, database)

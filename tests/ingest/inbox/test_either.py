@@ -11,7 +11,6 @@ import pytest
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 
 from spangauge.config.kafka import KafkaSettings
-from spangauge.ingest.inbox.base import Delivery
 from spangauge.ingest.inbox.kafka import KafkaConsumer, KafkaWriter
 from spangauge.ingest.inbox.sqlite import DELIVERY_BYTES, SqliteInbox
 from spangauge.traces.otlp.decode import decode_logs, decode_spans
@@ -45,8 +44,7 @@ class OnePartition:
 
     def read(self, timeout_s):
         self._consumer.fetch(timeout_s, 2**21)
-        entries, clock = self._consumer.readers[0].read(0)
-        return Delivery([each for each in entries if each.payload], clock)  # without pulses
+        return self._consumer.readers[0].read(0)
 
 
 class OnKafka:
@@ -68,10 +66,9 @@ class OnKafka:
 
 
 @pytest.fixture(params=["sqlite", pytest.param("kafka", marks=pytest.mark.slow)])
-def opened(request, tmp_path, monkeypatch):
+def opened(request, tmp_path):
     if request.param == "sqlite":
         return OnSqlite(tmp_path / "inbox.db")
-    monkeypatch.setattr(KafkaWriter, "_pulse", lambda _: None)  # so that positions can be counted
     return OnKafka(request.getfixturevalue("kafka"))
 
 

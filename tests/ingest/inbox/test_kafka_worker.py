@@ -10,10 +10,12 @@ from confluent_kafka import Producer
 from prometheus_client import CollectorRegistry
 
 from spangauge.base.process.baton import Baton
+from spangauge.base.process.loop import Loop
 from spangauge.config import Settings
 from spangauge.config.kafka import KafkaSettings
 from spangauge.ingest.inbox.kafka import KafkaWriter
 from spangauge.ingest.inbox.kafka.split import split_by_trace
+from spangauge.ingest.inbox.pulse import BEAT_S
 from spangauge.scoring import ScoringPlan
 from spangauge.scoring.privacy import Privacy
 from spangauge.store import StoreUnavailable, open_database
@@ -281,7 +283,7 @@ def test_a_broker_outage_is_refused_for_a_retry_and_times_nothing_out(group):
     group.on_topic(2)
     steps, roots = steps_and_roots(0, 20)
     member = group.join(idle_timeout=8)
-    with closing(KafkaWriter(group.settings)) as writer:
+    with closing(KafkaWriter(group.settings)) as writer, Loop("pulse", writer.pulse, BEAT_S):
         group.work_until(lambda: partitions_of(member))
         writer.append("traces", steps.SerializeToString()).result(30)
         group.work_until(lambda: member.metric("open_traces") == 20)

@@ -212,6 +212,7 @@ def test_a_receivers_refusals_reach_the_reader_of_every_partition(kafka):
     ):
         for now[0] in (1001.0, 1003.0, 1005.0, 1007.0):
             writer.note_refusal()
+        writer.pulse()
         told = set()
 
         def all_are_told():

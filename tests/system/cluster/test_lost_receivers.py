@@ -1,9 +1,15 @@
 """Runs whose exporters found no receiver are not taken for crashes. A crash in a lull still is."""
 
+import socket
 import time
+from contextlib import closing
 
 import pytest
+from confluent_kafka import Consumer, TopicPartition
 
+from spangauge.base.errors import UserError
+from spangauge.config import load_settings
+from spangauge.service import Service
 from tests.support.cluster import Cluster
 from tests.support.service import wait_until
 from tests.support.spans import EPOCH_NS, model
@@ -54,3 +60,20 @@ def test_losing_every_receiver_counts_against_no_agent(tmp_path, own_postgres, o
 
         cluster.add("receiver")
         assert wait_until(lambda: completion_of(monitor, 2), interval=0.5) == (False, "skipped", True)
+
+
+@pytest.mark.parametrize("flag", ["grpc_port", "http_port", "web_port"])
+def test_a_receiver_whose_port_is_in_use_writes_no_pulse(own_kafka, flag):
+    brokers, topic = own_kafka.brokers, own_kafka.new_topic()
+    given = {"role": "receiver", "kafka.brokers": brokers, "kafka.topic": topic}
+    given |= {"grpc_port": 0, "http_port": 0, "web_port": 0}
+    with closing(Consumer({"bootstrap.servers": brokers, "group.id": topic})) as consumer:
+
+        def pulses():
+            return consumer.get_watermark_offsets(TopicPartition(topic, 0), timeout=30)[1]
+
+        with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(UserError, match="Cannot listen"):
+            Service(load_settings(None, given | {flag: taken.getsockname()[1]}, {})).__enter__()
+        assert pulses() == 0
+        with Service(load_settings(None, given, {})):
+            wait_until(pulses, "a pulse")

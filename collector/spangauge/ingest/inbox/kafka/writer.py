@@ -15,7 +15,6 @@ from spangauge.ingest.inbox.kafka.clients import SIGNAL_HEADER, cause_of, connec
 from spangauge.ingest.inbox.kafka.pulses import OwnOutages
 from spangauge.ingest.inbox.kafka.split import split_by_trace
 from spangauge.ingest.inbox.kafka.topic import TIMEOUT_S, Topic, fault_of
-from spangauge.ingest.inbox.pulse import BEAT_S
 from spangauge.traces.otlp.records import Signal
 
 CHECK_PAUSE_S = 1.0
@@ -90,7 +89,6 @@ class KafkaWriter:
         self._loops.enter_context(Loop("Kafka acknowledgements", self._take_acknowledgements, 0.01))
         self._loops.enter_context(Loop("Kafka check", self._check, CHECK_PAUSE_S))
         self._checked.wait(TIMEOUT_S)  # or the first requests would be refused although Kafka is there
-        self._loops.enter_context(Loop("Kafka pulse", self._pulse, BEAT_S))
 
     @property
     def fault(self) -> str | None:
@@ -120,6 +118,15 @@ class KafkaWriter:
     def note_refusal(self) -> None:
         self._outages.note_refusal()
 
+    def pulse(self) -> None:
+        """Tells the workers that senders can reach this receiver."""
+        headers: dict[str, str | bytes | None] = {SIGNAL_HEADER: "traces", **self._outages.header()}
+        if (producer := self._producer) is not None and not self.fault:
+            for partition in self._partitions:
+                key = uuid.uuid4().hex  # a compacted topic refuses any batch that holds a keyless message
+                with suppress(BufferError, KafkaException):  # then spans are refused too
+                    producer.produce(self._topic.name, b"", key, partition, headers=headers)
+
     def close(self) -> None:
         """Sends what is queued, and refuses what comes later."""
         self._closing.set()
@@ -144,14 +151,6 @@ class KafkaWriter:
             self._is_broken = True
             return False
         return True
-
-    def _pulse(self) -> None:
-        headers: dict[str, str | bytes | None] = {SIGNAL_HEADER: "traces", **self._outages.header()}
-        if (producer := self._producer) is not None and not self.fault:
-            for partition in self._partitions:
-                key = uuid.uuid4().hex  # a compacted topic refuses any batch that holds a keyless message
-                with suppress(BufferError, KafkaException):  # then spans are refused too
-                    producer.produce(self._topic.name, b"", key, partition, headers=headers)
 
     def _check(self) -> None:
         self._failure = fault_of(self._fit_producer, self._failure)
