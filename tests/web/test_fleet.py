@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 import pytest
 from playwright.sync_api import expect
 
+from spangauge.base.metrics.labels import OTHER_AGENTS
 from spangauge.config import Settings
 from spangauge.monitor import Monitor
 from spangauge.store.runs import RunWriter, glances
@@ -40,6 +41,16 @@ def test_a_state_follows_the_latest_runs(database, runs, state):
     )
     [agent] = glances(database, 0, NOW)
     assert [each.state for each in fleet_health(database, [agent], [agent.key], NOW)] == [state]
+
+
+@pytest.mark.parametrize(("age", "pause"), [(2400, "40 min"), (30 * 3600, "30 h")])
+def test_the_pool_of_agents_past_the_cap_is_never_silent(database, age, pause):
+    RunWriter(database).commit([record(n, verdict(True), at=NOW - age, complete=True) for n in range(100)])
+    [pool] = glances(database, 0, NOW)
+    pool.key = OTHER_AGENTS
+    [health] = fleet_health(database, [pool], [], NOW)
+    assert health.state == "not watched"
+    assert health.reason.endswith(f"No run was added for {pause}")
 
 
 def test_a_count_agrees_with_the_list_that_it_links_to(database):

@@ -69,6 +69,8 @@ def _judge(
     pause = now - agent.last_run_at
     was_running_s = max(agent.last_run_at - recent.since, SHORTEST_SILENCE_S)
     if not runs or (pause > SHORTEST_SILENCE_S and pause * runs / was_running_s >= MISSED_RUNS):
+        if agent.key == OTHER_AGENTS:  # its agents may have won places of their own
+            return "not watched", f"Agents that were past the cap. No run was added for {duration(pause)}", 1
         return "silent", f"No run for {duration(pause)}", pause
     for lacking, what in (
         (recent.content_hints.total(), "hold no content, which most scorers need"),
