@@ -1,3 +1,4 @@
+import pytest
 from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -103,6 +104,68 @@ def test_a_new_version_takes_the_place_of_a_retired_one_at_once():
         counters.count([(Run(agent="a", version=str(version)), [])] * (200 - version))
     assert set(series(counters, "spangauge_runs_total", "version")) == {("96",), ("97",), ("98",), ("99",)}
     assert series(counters, "spangauge_label_overflows_total", "label")["version",] == 0
+
+
+class Releases:
+    """One agent, and a clock."""
+
+    def __init__(self):
+        self.now = 0.0
+        self.counters = RunCounters(1000, lambda: self.now)
+
+    def send(self, version, after_s, runs=1):
+        self.now += after_s
+        self.counters.count([(Run(agent="a", version=version), [])] * runs)
+
+    def judge(self, version):
+        self.counters.count_late(Run(agent="a", version=version), [verdict(True)], is_uniform=True)
+
+    def versions(self, metric="runs_total"):
+        return {version for (version,) in series(self.counters, f"spangauge_{metric}", "version")}
+
+    def pooled(self):
+        return series(self.counters, "spangauge_label_overflows_total", "label")["version",]
+
+
+@pytest.mark.parametrize("deploys", ["abcdefghij", "abcdeafghi"], ids=["onwards", "with a rollback"])
+@pytest.mark.parametrize("each_s", [30, 120])
+def test_quick_deploys_never_pool_the_live_version(deploys, each_s):
+    agent = Releases()
+    for version in deploys:
+        for _ in range(each_s // 10):
+            agent.send(version, 10, runs=5)
+            assert version in agent.versions()
+    assert (len(agent.versions()), agent.pooled()) == (4, 0)
+
+
+def test_late_scores_hold_no_place_for_a_version_that_has_stopped():
+    agent = Releases()
+    for number in range(10):
+        agent.send(str(number), 20)
+        for _ in range(5):
+            agent.now += 20
+            for earlier in range(number + 1):
+                agent.judge(str(earlier))
+    assert (agent.versions(), agent.pooled()) == (set("6789"), 0)
+    assert agent.versions("scores_total") == {*"6789", "__other__"}
+
+
+def test_a_worker_that_only_judges_follows_the_deploys_too():
+    agent = Releases()
+    for version in "abcdef":
+        agent.now += 120
+        agent.judge(version)
+    assert agent.versions("scores_total") == set("cdef")
+
+
+def test_too_many_slow_versions_do_not_take_turns():
+    agent, seen = Releases(), []
+    for version in "abcdefgh" * 10:
+        agent.send(version, 40)
+        seen.append(agent.versions())
+    assert all(each == seen[-1] for each in seen[24:])
+    assert "__other__" in seen[-1]
+    assert agent.pooled()
 
 
 def test_a_busy_tool_displaces_one_off_names():

@@ -26,7 +26,8 @@ Labels = tuple[str, ...]
 
 MAX_VERSIONS, MAX_TOOLS, MAX_MODELS = 4, 100, 20
 """For each agent. A version has some forty series, and a tool two."""
-RETIRED_VERSION_S = 600.0
+RETIRED_VERSION_S = 60.0
+"""Long enough for a scrape to have seen the version's last runs."""
 
 # For each counter: its help, its own labels, and the values of the last one that start at zero, so that
 # the first failure shows up in rate().
@@ -124,6 +125,13 @@ class _AgentCounts:
         self._overflows[name] += uses
         return OVERFLOW
 
+    def late_version(self, text: str | None, now: float) -> str:
+        """A late score does not show that its version still sends, so it keeps and wins back no place."""
+        places, value = self._places["version"], label_value(text)
+        if value in places.placed:
+            return value
+        return OVERFLOW if value in places.gave_way else self.label("version", text, now)
+
     def expire(self, now: float) -> None:
         for places in self._places.values():
             places.expire(now)
@@ -189,7 +197,7 @@ class RunCounters(Collector):
         with self._lock:
             _, agent = self._agent((run.service_name, run.environment, run.agent), now)
             if is_uniform:
-                agent.add_scores(agent.label("version", run.version, now), feedback)
+                agent.add_scores(agent.late_version(run.version, now), feedback)
             else:
                 for each in feedback:
                     agent.counts["extra_scores"][each.name, each.outcome] += 1

@@ -1,5 +1,6 @@
 """A cap on distinct values that keeps the busiest, so that one-off names cannot crowd out a real one."""
 
+from collections import deque
 from collections.abc import Callable, Hashable, KeysView
 from heapq import nlargest
 from typing import Generic, TypeVar
@@ -12,6 +13,8 @@ HALF_LIFE_S = 3600.0
 MARGIN = 2.0
 """A newcomer must be this many times as busy as the value that it displaces, so equals do not take turns."""
 FEWEST_CANDIDATES = 32
+LONG_PAUSE_S = 600.0
+"""A value that gave way and came back had only paused. It may pause this long, or slow ones take turns."""
 
 
 class Busiest(Generic[K]):
@@ -36,6 +39,8 @@ class Busiest(Generic[K]):
         self._fewest_uses = 0.0
         """No placed value has fewer. It spares most newcomers a search."""
         self._faded_at = 0.0
+        self.gave_way: deque[K] = deque(maxlen=FEWEST_CANDIDATES)
+        """The latest values that lost their place for being unused."""
 
     @property
     def placed(self) -> KeysView[K]:
@@ -62,14 +67,19 @@ class Busiest(Generic[K]):
             self._remove(value)
 
     def _make_room(self, seen: float, now: float) -> bool:
-        leaver = next(iter(self._used_at))
-        if now - self._used_at[leaver] <= self._stale_s:
-            if seen <= MARGIN * max(1.0, self._fewest_uses):
-                return False
-            leaver = min(self._uses, key=self._uses.__getitem__)
-            self._fewest_uses = self._uses[leaver]
-            if seen <= MARGIN * self._fewest_uses:
-                return False
+        for value, used_at in self._used_at.items():
+            if now - used_at <= self._stale_s:
+                break
+            if now - used_at > LONG_PAUSE_S or value not in self.gave_way:
+                self.gave_way.append(value)
+                self._remove(value)
+                return True
+        if seen <= MARGIN * max(1.0, self._fewest_uses):
+            return False
+        leaver = min(self._uses, key=self._uses.__getitem__)
+        self._fewest_uses = self._uses[leaver]
+        if seen <= MARGIN * self._fewest_uses:
+            return False
         self._remove(leaver)
         return True
 
