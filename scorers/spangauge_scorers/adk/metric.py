@@ -139,7 +139,7 @@ class AdkMetric(DeclaredScorer):
         if self.metric == HALLUCINATIONS and not run.output:
             return self.skipped(Skip.NOT_APPLICABLE, "The answer is empty.")
         unseen = (call for call in run.tool_calls if call.result is None and not call.result_captured)
-        if self.metric == HALLUCINATIONS and (run.context_gap or any(not call.failed for call in unseen)):
+        if self.metric == HALLUCINATIONS and (run.answer_gap or any(not call.failed for call in unseen)):
             return self.skipped(Skip.NOT_CAPTURED, "Some of what the model was given was not captured.")
         return self.without_all_spans(run)
 

@@ -9,6 +9,9 @@ import msgspec
 Status = Literal["ok", "error", "incomplete", "paused"]
 SEARCH_GAP = "the pages that a search found were not captured"
 """The `Run.context_gap` of a model that searched at its provider."""
+MEDIA_GAP = "the model was given an image, a sound or a file"
+SHOWN_MEDIA = '{"result":"[an image, a sound or a file]"}'
+"""The entry of `Run.context` for one that a tool showed. Calls before it can still be checked."""
 
 
 class ToolCall(msgspec.Struct, kw_only=True, gc=False):
@@ -170,6 +173,11 @@ class Run(msgspec.Struct, kw_only=True, gc=False):
         if self.error is not None:
             return "error"
         return "paused" if self.paused else "ok"
+
+    @property
+    def answer_gap(self) -> str | None:
+        """As `context_gap`, for all that the model had been given by the end."""
+        return self.context_gap or (MEDIA_GAP if SHOWN_MEDIA in self.context else None)
 
     def all_tool_calls(self) -> Iterator[ToolCall]:
         """Every call in order, those of inner agents included."""

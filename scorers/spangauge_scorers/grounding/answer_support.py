@@ -117,7 +117,7 @@ def _gap(run: Run) -> str | None:
     for call in run.all_tool_calls():
         if call.result is None and call.error is None and not call.result_captured:
             return f"the result of {call.name} was not captured"
-    return run.context_gap
+    return run.answer_gap
 
 
 def _quote(sentence: str) -> str:

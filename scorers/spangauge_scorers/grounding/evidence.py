@@ -7,7 +7,7 @@ from urllib.parse import unquote
 
 import msgspec
 
-from spangauge_scorers.core.run import Run, ToolCall, ToolDeclaration
+from spangauge_scorers.core.run import MEDIA_GAP, SHOWN_MEDIA, Run, ToolCall, ToolDeclaration
 from spangauge_scorers.core.shared import once_if_shared
 from spangauge_scorers.grounding.identifiers import Mention, plain_text
 from spangauge_scorers.leaks.placeholders import MARK, digest_of
@@ -67,6 +67,8 @@ class Evidence:
             if step is not None and at < len(run.context_steps) and run.context_steps[at] > step:
                 break
             self._sources.append(run.context[at])
+            if run.context[at] == SHOWN_MEDIA:
+                self.gap = self.gap or MEDIA_GAP
             self._context_added += 1
 
     def add_outcome(self, call: ToolCall) -> None:

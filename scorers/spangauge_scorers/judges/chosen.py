@@ -52,7 +52,7 @@ class ChosenPartsJudge(ConversationJudge):
     def gap_in(self, run: Run) -> str | None:
         if run.input is None:
             return "the user's question was not captured"
-        return run.context_gap or (record.conversation_gap(run) if "conversation" in self.include else None)
+        return run.answer_gap or (record.conversation_gap(run) if "conversation" in self.include else None)
 
     def _part(self, part: str, run: Run) -> Any:
         if part == "reference":

@@ -88,4 +88,4 @@ class RetrievalGroundedness(_SentenceJudge):
         if skip := self.without_all_spans(run):
             return skip
         data = {"question": run.input, "documents": run.retrieved}
-        return self.ask_of_answer(run, data, run.context_gap or record.search_gap(run))
+        return self.ask_of_answer(run, data, run.answer_gap or record.search_gap(run))

@@ -75,7 +75,7 @@ def search_gap(run: Run) -> str | None:
 
 
 def evidence_gap(run: Run) -> str | None:
-    return run.context_gap or conversation_gap(run) or search_gap(run)
+    return run.answer_gap or conversation_gap(run) or search_gap(run)
 
 
 def _is_link(entry: str) -> bool:

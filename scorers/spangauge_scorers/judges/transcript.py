@@ -69,7 +69,7 @@ def gap_in(conversation: Conversation, parts: Collection[str]) -> str | None:
             return f"the answer in turn {number} was not captured"
         if "tool_calls" in parts and not run.tool_calls_known:
             return "the tool calls are unknown"
-        if "documents" in parts and (gap := run.context_gap or record.search_gap(run)):
+        if "documents" in parts and (gap := run.answer_gap or record.search_gap(run)):
             return gap
     return None
 

@@ -6,6 +6,7 @@ from functools import partial
 import pytest
 
 from spangauge.traces.assemble import runs_in
+from spangauge_scorers import AnswerGrounding, ArgumentGrounding
 from tests.traces.dialects.recorded import span
 
 ORDER = {"order_id": "A-1"}
@@ -224,3 +225,33 @@ def test_the_answer_is_unknown_after_an_aggregator_of_the_apps_own(name, aggrega
         assert run.output == ("Shipped.\n\nNo ide" if name == "Concurrent" else "No ide")
     else:
         assert (run.output, run.finish_reason) == (None, None)
+
+
+@pytest.mark.parametrize(("tools", "outcome"), [(["find", "shot"], "fail"), (["shot", "find"], "skipped")])
+def test_an_image_from_a_tool_explains_only_what_comes_after_it(tools, outcome):
+    step = partial(span, scope="gen_ai")
+    spans, told = [step(1, None, "invoke_agent", end=9)], said("user", "Where is my order?")
+    for number, tool in zip((2, 4), tools, strict=True):
+        args = {"order_id": "ORD-55555"} if tool == "find" else {}
+        asks = [
+            {
+                "role": "assistant",
+                "parts": [{"type": "tool_call", "id": tool, "name": tool, "arguments": args}],
+            }
+        ]
+        call = {"gen_ai.tool.name": tool, "gen_ai.tool.call.id": tool, "gen_ai.tool.call.result": SHIPPED}
+        spans += [
+            step(number, 1, "chat", {"gen_ai.input.messages": told, "gen_ai.output.messages": asks}),
+            step(number + 1, 1, "execute_tool", call),
+        ]
+        shown = SHIPPED if args else {"type": "content", "value": [{"type": "image-data", "data": "aGk="}]}
+        result = {"type": "tool_call_response", "id": tool, "response": shown}
+        told = [*told, *asks, {"role": "tool", "parts": [result]}]
+    answer = {
+        "gen_ai.input.messages": told,
+        "gen_ai.output.messages": said("assistant", "It is parcel PX-48213."),
+    }
+    run = only_run(*spans, step(6, 1, "chat", answer))
+    assert ArgumentGrounding()(run=run).outcome == outcome
+    assert AnswerGrounding()(run=run).outcome == "skipped"
+    assert run.answer_gap

@@ -41,8 +41,8 @@ def read_context(run: Run, steps: Outline) -> None:
                 known.add(words)
                 if number or words not in (run.instructions or ""):
                     found.append((number, _without_quotes(words, said)))
-        if (model.searched or model.saw_media or earlier is None) and not (placed.tool or run.context_gap):
-            run.context_gap = _MEDIA if model.saw_media else _gap_at_provider(model)
+        if (model.searched or earlier is None) and not (placed.tool or run.context_gap):
+            run.context_gap = _gap_at_provider(model)
         served = model.document_details
         if reply := model.reply:
             known.update(reply.texts)

@@ -166,8 +166,6 @@ class Step(msgspec.Struct, gc=False):
     """The MCP calls that the provider made."""
     searched: bool = False
     """The provider searched, and the span lacks what the model read."""
-    saw_media: bool = False
-    """A tool showed it an image, a sound or a file."""
     finish_reason: str | None = None
     prompt: Prompt | None = None
     has_instructions: bool = False

@@ -1,5 +1,6 @@
 """What Vercel's AI SDK does differently from the GenAI conventions, which it follows from version 7."""
 
+import json
 from collections.abc import Collection
 from itertools import takewhile
 from typing import Any
@@ -8,6 +9,7 @@ from spangauge.traces.dialects.frameworks.base import Framework
 from spangauge.traces.dialects.step import LIMIT_REACHED, Step
 from spangauge.traces.dialects.values import mapping, mappings, text
 from spangauge.traces.otlp.records import Span
+from spangauge_scorers.core.run import SHOWN_MEDIA
 
 _LOWEST_USUAL_LIMIT = 5
 """A shorter run was more likely stopped by a condition of the app's own."""
@@ -61,7 +63,6 @@ def _read_shown_results(model: Step, results: dict[str, Any]) -> None:
         if shown.id in results and shown.value != results[shown.id]:
             content = mapping(shown.value) or {}
             parts = mappings(content.get("value")) if content.get("type") == "content" else None
-            if any(part.get("type") != "text" for part in parts or ()):
-                model.saw_media = True
-            else:
-                model.document_details = [*model.document_details, {"result": shown.value}]
+            is_media = any(part.get("type") != "text" for part in parts or ())
+            details = json.loads(SHOWN_MEDIA) if is_media else {"result": shown.value}
+            model.document_details = [*model.document_details, details]
