@@ -255,3 +255,21 @@ def test_an_image_from_a_tool_explains_only_what_comes_after_it(tools, outcome):
     assert ArgumentGrounding()(run=run).outcome == outcome
     assert AnswerGrounding()(run=run).outcome == "skipped"
     assert run.answer_gap
+
+
+@pytest.mark.parametrize(
+    ("words", "returned", "paused"),
+    [
+        (None, "I have tools to execute, but I need confirmation.", True),
+        (None, "Team run paused. The following require input:", True),
+        (None, "", True),
+        ("Let me look.", "Let me look.", True),
+        ("Let me look.", "Let me look.It has shipped.", False),
+    ],
+)
+def test_what_agno_returns_at_a_pause_is_no_answer(words, returned, paused):
+    agno = openinference("agno")
+    reply = exchange("Hi", asks=("find", json.dumps(ORDER))) | (exchange("Hi", says=words) if words else {})
+    root = agno(1, "support.run", "AGENT", {"input.value": "Hi", "output.value": returned})
+    (run,) = runs_in([root, agno(2, "OpenAIChat.invoke", "LLM", reply)])
+    assert (run.paused, run.partial, run.output) == (paused, not paused, None if paused else returned)

@@ -3,6 +3,7 @@
 from spangauge.traces.dialects.frameworks import (
     adk,
     agent_framework,
+    agno,
     any_agent,
     claude_code,
     crewai,
@@ -23,6 +24,7 @@ _ADK = adk.Adk()
 _FRAMEWORKS = (
     _ADK,
     agent_framework.AgentFramework(),
+    agno.Agno(),
     any_agent.AnyAgent(),
     claude_code.ClaudeCode(),
     crewai.CrewAI(),
