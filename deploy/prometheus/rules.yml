@@ -82,6 +82,44 @@ groups:
   # Below, `keep_firing_for` carries an alert over a restart, and over a level that hovers at its threshold.
   - name: spangauge-agents
     rules:
+      # `increase` alone misses a new version's first runs: see docs/reference/metrics.md#counting-new-series.
+      - record: spangauge:runs_15m
+        expr: |
+          sum by (service_name, environment, agent, status) (
+            max_over_time(spangauge_runs_total[15m])
+            unless spangauge_runs_total offset 15m
+            unless resets(spangauge_runs_total[15m]) > 0
+            and on (job, instance) (spangauge_info offset 15m or min_over_time(process_start_time_seconds[15m]) > time() - 900)
+            or increase(spangauge_runs_total[15m])
+          )
+      - record: spangauge:runs_30m
+        expr: |
+          sum by (service_name, environment, agent) (
+            max_over_time(spangauge_runs_total[30m])
+            unless spangauge_runs_total offset 30m
+            unless resets(spangauge_runs_total[30m]) > 0
+            and on (job, instance) (spangauge_info offset 30m or min_over_time(process_start_time_seconds[30m]) > time() - 1800)
+            or increase(spangauge_runs_total[30m])
+          )
+      - record: spangauge:runs_1h
+        expr: |
+          sum by (service_name, environment, agent) (
+            max_over_time(spangauge_runs_total[1h])
+            unless spangauge_runs_total offset 1h
+            unless resets(spangauge_runs_total[1h]) > 0
+            and on (job, instance) (spangauge_info offset 1h or min_over_time(process_start_time_seconds[1h]) > time() - 3600)
+            or increase(spangauge_runs_total[1h])
+          )
+      - record: spangauge:scores_30m
+        expr: |
+          sum by (service_name, environment, agent) (
+            max_over_time(spangauge_scores_total{outcome=~"pass|fail"}[30m])
+            unless spangauge_scores_total{outcome=~"pass|fail"} offset 30m
+            unless resets(spangauge_scores_total{outcome=~"pass|fail"}[30m]) > 0
+            and on (job, instance) (spangauge_info offset 30m or min_over_time(process_start_time_seconds[30m]) > time() - 1800)
+            or increase(spangauge_scores_total{outcome=~"pass|fail"}[30m])
+          )
+
       - alert: AgentQualityLow
         # The second condition keeps a few unlucky runs at night from raising it.
         expr: |
@@ -99,8 +137,8 @@ groups:
 
       - alert: AgentRunsIncomplete
         expr: |
-          (sum by (service_name, environment, agent) (increase(spangauge_runs_total{status="incomplete"}[15m])) >= 10)
-          / sum by (service_name, environment, agent) (increase(spangauge_runs_total[15m]))
+          (sum by (service_name, environment, agent) (spangauge:runs_15m{status="incomplete"}) >= 10)
+          / sum by (service_name, environment, agent) (spangauge:runs_15m)
           > 0.1
         for: 15m
         keep_firing_for: 5m
@@ -116,8 +154,7 @@ groups:
         expr: |
           time() - max by (service_name, environment, agent) (spangauge_last_run_timestamp_seconds) > 30 * 60
           and on (service_name, environment, agent) (
-            sum by (service_name, environment, agent) (increase(spangauge_runs_total[1h] offset 30m)) >= 30
-            or ALERTS{alertname="AgentNoTraffic"}
+            spangauge:runs_1h offset 30m >= 30 or ALERTS{alertname="AgentNoTraffic"}
           )
         for: 5m
         keep_firing_for: 5m
@@ -129,10 +166,7 @@ groups:
           runbook: docs/reference/alerts.md#agentnotraffic
 
       - alert: AgentNotScored
-        expr: |
-          sum by (service_name, environment, agent) (increase(spangauge_runs_total[30m])) >= 30
-          unless
-          sum by (service_name, environment, agent) (increase(spangauge_scores_total{outcome=~"pass|fail"}[30m])) > 0
+        expr: spangauge:runs_30m >= 30 unless spangauge:scores_30m > 0
         for: 10m
         keep_firing_for: 5m
         labels:

@@ -22,6 +22,20 @@ def naming_unset(query: str, *labels: str) -> str:
     return query
 
 
+def _from_birth(function: str, series: str, window: str, seconds: str) -> str:
+    """`rate` or `increase`, which alone miss what a series held at its first scrape.
+
+    A series that began in the window counts whole. One that Prometheus only began to see must not.
+    """
+    whole = f"max_over_time({series}[{window}])" + (f" / ({seconds})" if function == "rate" else "")
+    is_new_process = f"min_over_time(process_start_time_seconds[{window}]) > time() - {seconds}"
+    return (
+        f"{whole} unless {series} offset {window} unless resets({series}[{window}]) > 0"
+        f" and on (job, instance) (spangauge_info offset {window} or {is_new_process})"
+        f" or {function}({series}[{window}])"
+    )
+
+
 @dataclass(frozen=True)
 class Scope:
     """Queries over the series that have these matchers."""
@@ -38,11 +52,13 @@ class Scope:
         return f"max by ({by}) ({self.series(metric)})"
 
     def rate(self, metric: str, by: str = "") -> str:
-        return f"sum by ({by}) (rate({self.series(metric)}[$__rate_interval]))"
+        rates = _from_birth("rate", self.series(metric), "$__rate_interval", "$__rate_interval_ms / 1000")
+        return f"sum by ({by}) ({rates})"
 
     def total(self, metric: str, by: str = "") -> str:
         """Over the dashboard's time range."""
-        return f"sum by ({by}) (increase({self.series(metric)}[$__range]))"
+        totals = _from_birth("increase", self.series(metric), "$__range", "$__range_s")
+        return f"sum by ({by}) ({totals})"
 
     def share(self, metric: str, part: str, by: str = "") -> str:
         """With no traffic there is no share, rather than a share of zero."""

@@ -10,6 +10,7 @@ DASHBOARDS = {
     for path in sorted((CHECKOUT / "deploy/grafana/dashboards").glob("*.json"))
 }
 RANGES = {"__rate_interval": "5s", "__interval": "1s", "__range": "5m"}
+RANGES |= {"__rate_interval_ms": "5000", "__range_s": "300"}
 
 
 class Pattern(str):
