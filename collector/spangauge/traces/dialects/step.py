@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
-from itertools import chain
 from typing import Any, Literal
 
 import msgspec
@@ -111,19 +110,26 @@ class Prompt(msgspec.Struct, kw_only=True, eq=False):
 
 
 class EditedPrompt(Prompt):
-    """Undoes a framework's own wording. `_edit` gives the turns that one stands for, newest first."""
+    """Undoes a framework's own wording."""
 
     _prompt: Prompt
-    _edit: Callable[[ModelMessage], Iterable[ModelMessage]]
+    _edit: Callable[[Iterable[ModelMessage]], Iterator[ModelMessage]]
+    """Takes and gives turns newest first."""
+    _edit_tools: Callable[[list[ToolDeclaration]], list[ToolDeclaration]] | None = None
 
     def newest_first(self) -> Iterator[ModelMessage]:
-        return chain.from_iterable(map(self._edit, self._prompt.newest_first()))
+        return self._edit(self._prompt.newest_first())
+
+    def added_to(self, earlier: Prompt) -> list[ModelMessage] | None:
+        added = self._prompt.added_to(earlier._prompt) if isinstance(earlier, EditedPrompt) else None
+        return added and list(self._edit(reversed(added)))[::-1]
 
     def instructions(self) -> str | None:
         return self._prompt.instructions()
 
     def tools(self) -> list[ToolDeclaration] | None:
-        return self._prompt.tools()
+        tools = self._prompt.tools()
+        return self._edit_tools(tools) if tools and self._edit_tools else tools
 
 
 class Step(msgspec.Struct, gc=False):

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from functools import partial
 from itertools import dropwhile, pairwise
 from typing import Any
 
@@ -11,7 +11,7 @@ import msgspec
 from spangauge.traces.dialects import gemini
 from spangauge.traces.dialects.base import Role
 from spangauge.traces.dialects.frameworks.base import Framework
-from spangauge.traces.dialects.step import Kind, ModelMessage, Prompt, Step
+from spangauge.traces.dialects.step import EditedPrompt, Kind, ModelMessage, Step
 from spangauge.traces.dialects.values import mapping, text
 from spangauge.traces.otlp.records import Span
 from spangauge_scorers.core.run import ToolDeclaration
@@ -72,7 +72,7 @@ class Adk(Framework):
     def amend(self, step: Step) -> None:
         if step.kind == "model":
             if step.prompt is not None:
-                step.prompt = _AmendedPrompt(step.prompt)
+                step.prompt = EditedPrompt(step.prompt, _amended_turns, _with_standard_schemas)
             if step.reply and len(step.reply.texts) > 1:
                 step.reply.texts = _answer_in(step.reply.texts, step)
             if not (step.finish_reason or step.reply or step.served_model or step.input_tokens):
@@ -193,22 +193,7 @@ def _amended(turn: ModelMessage) -> ModelMessage:
     return turn
 
 
-class _AmendedPrompt(Prompt):
-    _prompt: Prompt
-
-    def newest_first(self) -> Iterator[ModelMessage]:
-        return map(_amended, self._prompt.newest_first())
-
-    def added_to(self, earlier: Prompt) -> list[ModelMessage] | None:
-        added = self._prompt.added_to(earlier._prompt) if isinstance(earlier, _AmendedPrompt) else None
-        return added and list(map(_amended, added))
-
-    def instructions(self) -> str | None:
-        return self._prompt.instructions()
-
-    def tools(self) -> list[ToolDeclaration] | None:
-        tools = self._prompt.tools()
-        return tools and _with_standard_schemas(tools)
+_amended_turns = partial(map, _amended)
 
 
 @once_if_shared

@@ -1,6 +1,6 @@
 """Microsoft Agent Framework follows the GenAI conventions, with a switch of its own for content."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Iterator
 
 from spangauge.traces.dialects.frameworks.base import Framework
 from spangauge.traces.dialects.step import LIMIT_REACHED, EditedPrompt, Kind, ModelMessage, Step
@@ -77,6 +77,7 @@ def _has_summary(agents: list[Step], models: list[Step]) -> bool:
     return bool(others) and last.span.start_ns >= max(others)
 
 
-def _as_instructions(turn: ModelMessage) -> list[ModelMessage]:
-    is_frameworks = turn.role == "user" and (turn.text or "").startswith(_TO_AN_ORCHESTRATOR)
-    return [ModelMessage("system", turn.texts) if is_frameworks else turn]
+def _as_instructions(turns: Iterable[ModelMessage]) -> Iterator[ModelMessage]:
+    for turn in turns:
+        is_frameworks = turn.role == "user" and (turn.text or "").startswith(_TO_AN_ORCHESTRATOR)
+        yield ModelMessage("system", turn.texts) if is_frameworks else turn

@@ -1,7 +1,7 @@
 """CrewAI under OpenInference. A crew is a chain, and each task is a span of the agent that did it."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Iterator
 
 from spangauge.traces.dialects.frameworks.base import Framework
 from spangauge.traces.dialects.step import CallRequest, EditedPrompt, ModelMessage, Result, Step
@@ -45,7 +45,7 @@ class CrewAI(Framework):
         models = [step for step in steps if step.kind == "model"]
         if any(map(_writes_a_call, models)):
             for model in models:
-                model.prompt = model.prompt and EditedPrompt(model.prompt, _with_written_call)
+                model.prompt = model.prompt and EditedPrompt(model.prompt, _with_written_calls)
                 model.reply = model.reply and _with_written_call(model.reply)[-1]
         if models and (last := models[-1]).prompt:
             latest = next(last.prompt.newest_first(), None)
@@ -66,6 +66,10 @@ def _writes_a_call(model: Step) -> bool:
     if not (model.prompt and model.reply and _ACTION.search(model.reply.text or "")):
         return False
     return any(_HOW_TO_WRITE_A_CALL in words for turn in model.prompt.turns() for words in turn.texts)
+
+
+def _with_written_calls(turns: Iterable[ModelMessage]) -> Iterator[ModelMessage]:
+    return (each for turn in turns for each in _with_written_call(turn))
 
 
 def _with_written_call(turn: ModelMessage) -> list[ModelMessage]:

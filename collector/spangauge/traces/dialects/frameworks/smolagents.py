@@ -1,12 +1,12 @@
 """What smolagents does differently under OpenInference."""
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from spangauge.base.replayable import as_text
 from spangauge.traces.dialects.frameworks.base import Framework
-from spangauge.traces.dialects.step import Kind, ModelMessage, Prompt, Step
+from spangauge.traces.dialects.step import EditedPrompt, Kind, ModelMessage, Prompt, Step
 from spangauge.traces.dialects.values import mapping, text
 from spangauge.traces.otlp.records import Span
 from spangauge_scorers.core.finish_reasons import FORCED_ANSWER
@@ -44,7 +44,7 @@ class Smolagents(Framework):
         elif step.kind == "tool" and step.args and "sanitize_inputs_outputs" in step.args:
             step.args = _by_name(step.args, mapping(step.span.attributes.get("tool.parameters")) or {})
         elif step.kind == "model":
-            step.prompt = step.prompt and _TaskPrompt(step.prompt)
+            step.prompt = step.prompt and EditedPrompt(step.prompt, _as_asked, _real_tools)
             if step.reply:
                 _read_answer(step.reply)
             if step.prompt and _is_out_of_steps(step.prompt):
@@ -90,15 +90,12 @@ def _read_answer(reply: ModelMessage) -> None:
             reply.texts = [as_text(answer)]
 
 
-class _TaskPrompt(Prompt):
-    _prompt: Prompt
+def _as_asked(turns: Iterable[ModelMessage]) -> Iterator[ModelMessage]:
+    for turn in turns:
+        if turn.role == "user":
+            turn.texts = [words.removeprefix("New task:\n") for words in turn.texts]
+        yield turn
 
-    def newest_first(self) -> Iterator[ModelMessage]:
-        for turn in self._prompt.newest_first():
-            if turn.role == "user":
-                turn.texts = [words.removeprefix("New task:\n") for words in turn.texts]
-            yield turn
 
-    def tools(self) -> list[ToolDeclaration] | None:
-        tools = self._prompt.tools()
-        return tools and [tool for tool in tools if tool.name != _ANSWERING_TOOL]
+def _real_tools(tools: list[ToolDeclaration]) -> list[ToolDeclaration]:
+    return [tool for tool in tools if tool.name != _ANSWERING_TOOL]
