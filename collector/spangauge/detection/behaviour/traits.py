@@ -33,7 +33,7 @@ def gaps_of(run: Run, feedback: Iterable[Feedback]) -> list[str]:
         gaps.append("answer")
     if run.input is None:
         gaps.append("request")
-    if run.context_gap is not None:
+    if run.answer_gap is not None:
         gaps.append("context")
     for call in run.all_tool_calls():
         if call.args is None:

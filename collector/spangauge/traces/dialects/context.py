@@ -10,10 +10,9 @@ import msgspec
 from spangauge.traces.dialects import provider
 from spangauge.traces.dialects.outline import Outline, Placed
 from spangauge.traces.dialects.step import ModelMessage, Step
-from spangauge_scorers.core.run import SEARCH_GAP, Run
+from spangauge_scorers.core.run import MEDIA_GAP, SEARCH_GAP, Run
 
 _KEPT_TURNS = "the earlier turns are kept by the model's provider"
-_MEDIA = "the model was given an image, a sound or a file"
 _QUOTED_REPLIES = 8
 _USUAL_LIMIT = 128
 """How many attributes an OpenTelemetry SDK keeps of a span."""
@@ -100,7 +99,7 @@ def _gap(model: Step, turns: list[ModelMessage], instructions: str | None, *, is
         return "the instructions were cut off"
     for turn in turns:
         if turn.has_media:
-            return _MEDIA
+            return MEDIA_GAP
         if turn.role == "system" and not turn.texts:
             return "the instructions were not captured"
     if turns or not (is_whole and model.has_content):
