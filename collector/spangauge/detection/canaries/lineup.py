@@ -4,10 +4,11 @@ A set of recent turns is an integer with one bit for each, the latest lowest.
 """
 
 import math
+from collections.abc import Iterator
 
 import msgspec
 
-from spangauge.detection.canaries.rivalry import Rivalry
+from spangauge.detection.canaries.rivalry import LEARNING_TURNS, Rivalry
 from spangauge.detection.incidents.slices import RELEASE_DIMENSIONS
 from spangauge.detection.series.baseline import DAY_S
 
@@ -25,6 +26,10 @@ BUSIER_BY = 2.0
 WITHDRAWN_AFTER_GAPS, WITHDRAWN_AFTER_S = 15, 60.0
 CUT_BACK_TURNS, CUT_BACK_S = 400, 1800.0
 """Until one of these has passed, a bad release may only have been cut back to a smaller share."""
+MINORITY = RECENT // 5
+"""A release has taken over when it leaves the others no more of the recent turns than this."""
+STRAGGLER_GAP = 20
+"""A release with fewer than one turn in this many sets no bar for a newcomer."""
 
 
 class Streak(msgspec.Struct, array_like=True):
@@ -57,11 +62,18 @@ class Member(msgspec.Struct, array_like=True, gc=False):
     """Its turns, as a count that fades over a day."""
     rivalries: dict[str, Rivalry] = {}
     """By scorer."""
+    on_trial: bool = False
+    """A release is, until it has taken over from its incumbent."""
+    away: int | None = None
+    """The turns that a replaced version missed before it came back."""
 
     def among(self, turn: int) -> int:
         """Its share of the turns that are recent at `turn`."""
         age = turn - self.last_turn
         return (self.recent << age) & ALL_RECENT if age < RECENT else 0
+
+    def count(self, turn: int) -> int:
+        return self.among(turn).bit_count()
 
     def note(self, turn: int, at: float) -> None:
         self.turns += 1
@@ -84,6 +96,13 @@ class Member(msgspec.Struct, array_like=True, gc=False):
         """`usual_gap`, allowing for the turns that it has missed since its last."""
         return self.usual_gap + (turn - self.last_turn) / min(self.turns, GAP_MEMORY)
 
+    def is_serving(self, turn: int) -> bool:
+        return turn - self.last_turn < 2 * RECENT and self.usual_gap <= STRAGGLER_GAP
+
+    def drop_incumbent(self) -> None:
+        self.incumbent, self.on_trial = None, False
+        self.rivalries = {key: rivalry for key, rivalry in self.rivalries.items() if rivalry.alarm}
+
     @property
     def has_alarm(self) -> bool:
         return bool(self.rivalries) and any(each.alarm for each in self.rivalries.values())
@@ -104,8 +123,11 @@ class Lineup(msgspec.Struct, array_like=True):
         """None if there is no room for the value."""
         self.turns += 1
         if (member := self.members.get(value)) is None and self._finds_room(value, turn):
-            incumbent = self._incumbent(turn) if self.turns > RECENT else None
-            member = self.members[value] = Member(turn, at, incumbent)
+            member = self.members[value] = self._newcomer(turn, at)
+        elif member and self._is_back(member, turn, at):
+            before, member = member, self._newcomer(turn, at)
+            member.rivalries |= {key: each for key, each in before.rivalries.items() if not each.is_new}
+            member.away, self.members[value] = turn - before.last_turn, member
         if member:
             member.note(turn, at)
         else:
@@ -128,11 +150,17 @@ class Lineup(msgspec.Struct, array_like=True):
         member = self.members[value]
         if member.recent == ALL_RECENT or len(self.members) < 2:
             return member.has_alarm
-        if member.incumbent:
-            return True
+        if member.incumbent:  # a straggler's long gaps are no comeback
+            return member.has_alarm or (member.away or math.inf) > WITHDRAWN_AFTER_GAPS * member.usual_gap
         if self.dimension in RELEASE_DIMENSIONS and any(e.incumbent == value for e in self.members.values()):
             return member.has_alarm
         return member.turns >= FAMILIAR_AFTER
+
+    def is_new(self, value: str, turn: int) -> bool:
+        """Where two releases face each other and no bar is known, only the smaller must match the other."""
+        member = self.members[value]
+        rival = self.members.get(member.incumbent or "")
+        return rival is not None and (rival.incumbent != value or member.count(turn) <= rival.count(turn))
 
     def sweep(self, turn: int, at: float) -> list[Member]:
         """Removes and returns the values that traffic has left."""
@@ -140,26 +168,63 @@ class Lineup(msgspec.Struct, array_like=True):
         removed = [self.members.pop(value) for value in gone]
         for each in self.members.values():
             if each.incumbent in gone:
-                each.incumbent = None
-                each.rivalries = {key: rivalry for key, rivalry in each.rivalries.items() if rivalry.alarm}
-        if len(self.members) > 2:
-            self._follow_succession(turn)
+                each.drop_incumbent()
+            elif each.incumbent:
+                self._follow_trial(each, self.members[each.incumbent], turn)
         return removed
 
-    def _follow_succession(self, turn: int) -> None:
-        """A canary whose incumbent was replaced is tested against what replaced it."""
-        leader = name = self._incumbent(turn)
-        forerunners = set()
-        while name in self.members and name not in forerunners:
-            forerunners.add(name)
-            name = self.members[name].incumbent
-        for name, each in self.members.items() if leader else ():
-            incumbent = self.members.get(each.incumbent or "")
-            # What the leader itself replaced need not match it.
-            if incumbent and not incumbent.among(turn) and name not in forerunners:
-                each.incumbent = leader
-                for rivalry in each.rivalries.values():
-                    rivalry.face_successor()
+    def _newcomer(self, turn: int, at: float) -> Member:
+        """It faces the busiest release, but need only match the weakest that serves without an alarm."""
+        leader = self._incumbent(turn) if self.turns > RECENT else None
+        member, lowest = Member(turn, at, leader, on_trial=leader is not None), dict[str, float]()
+        for name, key, held in self._levels(turn) if leader else ():
+            seen = self.members[name]
+            is_sound = seen.is_serving(turn) and not seen.has_alarm
+            if (
+                is_sound
+                and held.first_incumbent.beside >= LEARNING_TURNS
+                and held.bar <= lowest.get(key, 1.0)
+            ):
+                member.rivalries[key], lowest[key] = held, held.bar
+                if name == leader:
+                    held.successor = None
+        return member
+
+    def _levels(self, turn: int) -> Iterator[tuple[str, str, Rivalry]]:
+        """The level of each release and scorer. A canary that must still match another sets none."""
+        for name, each in self.members.items():
+            if each.incumbent and each.is_serving(turn):
+                for key, rivalry in each.rivalries.items():
+                    if rivalry.successor:
+                        yield name, key, rivalry.bequeath(is_own=True)
+                    if not self.members[each.incumbent].on_trial:
+                        yield each.incumbent, key, rivalry.bequeath(is_own=False)
+
+    def _is_back(self, member: Member, turn: int, at: float) -> bool:
+        """Models are left out, since a fallback comes and goes."""
+        return (
+            turn - member.last_turn > max(RECENT, WITHDRAWN_AFTER_GAPS * member.usual_gap)
+            and at - member.last_at > CUT_BACK_S
+            and self.dimension == VERSION
+            and not (member.on_trial or member.has_alarm)
+        )
+
+    def _follow_trial(self, member: Member, incumbent: Member, turn: int) -> None:
+        """A release that outlives its incumbent without taking over faces the busiest one that is left."""
+        if incumbent.count(turn) > MINORITY:
+            member.on_trial = True
+        elif member.count(turn) >= RECENT - MINORITY:
+            member.on_trial = False
+        elif member.on_trial and not incumbent.among(turn) and (rival := self._incumbent(turn)):
+            if self.members[rival] is member:
+                others = (n for n, e in self.members.items() if n != rival and e.on_trial and e.among(turn))
+                rival = max(others, key=lambda name: self.members[name].count(turn), default=None)
+            member.on_trial = rival is not None
+            if member.on_trial:
+                member.incumbent = rival
+                member.rivalries = {key: e for key, e in member.rivalries.items() if e.face_successor()}
+        if member.away and not (member.on_trial or member.has_alarm):  # the rollback is complete
+            member.drop_incumbent()
 
     def _finds_room(self, value: str, turn: int) -> bool:
         """In a full line-up, a value that proves much busier than the quietest member takes its place."""
@@ -198,5 +263,5 @@ class Lineup(msgspec.Struct, array_like=True):
         """Where every customer has instructions of their own, no value is the incumbent."""
         if self.dimension not in RELEASE_DIMENSIONS or not self.members:
             return None
-        count, value = max((each.among(turn).bit_count(), value) for value, each in self.members.items())
+        count, value = max((each.count(turn), value) for value, each in self.members.items())
         return value if count > (0 if self.dimension == VERSION else RECENT / 2) else None

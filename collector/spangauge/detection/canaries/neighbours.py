@@ -100,7 +100,8 @@ class Neighbours(msgspec.Struct):
             beside = self._beside(slice_[0], member, stage)
             for key, score in scores.items():
                 if (rivalry := member.rivalries.get(key)) is None:
-                    rivalry = member.rivalries[key] = Rivalry(is_new=member.incumbent is not None)
+                    is_new = self.lineups[slice_[0]].is_new(slice_[1], self.turn)
+                    rivalry = member.rivalries[key] = Rivalry(is_new)
                 if rivalry.alarm:
                     self._follow(rivalry.alarm, self.trails[key], score)
                 elif key in blamed or key in found:  # a new version with a new model is one incident

@@ -100,9 +100,27 @@ class Rivalry(msgspec.Struct, array_like=True, gc=False):
     proven: float = 0.0
     """The best level that it or that incumbent has surely had. An outage lowers their means, but not this."""
 
-    def face_successor(self) -> None:
+    @property
+    def bar(self) -> float:
+        """The level that a new release is held to. It need not match what a successor has gained."""
+        return max(self.proven, self.first_incumbent.level_beside)
+
+    def face_successor(self) -> bool:
+        """False if it holds nothing that is worth keeping."""
         if self.first_incumbent.beside >= LEARNING_TURNS:
             self.successor = Tally()
+        return bool(self.successor or self.alarm or not self.is_new)
+
+    def bequeath(self, is_own: bool) -> "Rivalry":
+        """For a newcomer that is held to this release's level, or its incumbent's, and faces the other."""
+        seen = self.successor or self.first_incumbent
+        own, beside = Tally(0, 0, seen.turns, seen.failures), Tally(0, 0, seen.beside, seen.failures_beside)
+        if is_own:
+            own = own if own.beside >= LEARNING_TURNS else msgspec.structs.replace(self.first_incumbent)
+            return Rivalry(True, first_incumbent=own, successor=beside, proven=self.proven)
+        return Rivalry(
+            True, first_incumbent=beside, successor=own, proven=0.0 if self.successor else self.proven
+        )
 
     def weigh(self, tested: Tally, scored: Tally, at: float, luck: float) -> float:
         """Takes one table, and returns the strongest evidence. `luck` is uniform from 0 to 1."""
@@ -138,6 +156,7 @@ class Rivalry(msgspec.Struct, array_like=True, gc=False):
         bet = max(filter(None, self.bets), key=lambda each: each.evidence)
         current, baseline, healthy = bet.scored.level, bet.scored.level_beside, bet.tested.level_beside
         if self.is_new:
+            baseline, healthy = (level * (1 - self._handicap()) for level in (baseline, healthy))
             is_tripled = 1 - current >= RARE_FACTOR * (1 - baseline)
             matters = baseline - current >= (min(min_drop, RARE_RISE) if is_tripled else min_drop)
         else:
@@ -198,8 +217,9 @@ class Rivalry(msgspec.Struct, array_like=True, gc=False):
         """The share of turns that the slice may fail for lasting reasons of its own."""
         if not self.is_new:
             lowest, beside = wilson(self.usual.level, self.usual.turns)[0], self.usual.level_beside
-        elif self.successor:  # it need not keep up with an improvement that came after it
-            lowest, beside = max(self.proven, self.first_incumbent.level_beside), self.successor.level_beside
+        elif self.successor:  # after an outage, a bet sees the successor's level long before its mean does
+            lately = [wilson(bet.tested.level_beside, bet.tested.beside)[0] for bet in self.bets if bet]
+            lowest, beside = self.bar, max([self.successor.level_beside, *lately])
         else:
             return 0.0
         return max(0.0, 1 - lowest / max(1e-9, beside))
