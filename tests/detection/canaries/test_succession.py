@@ -73,6 +73,13 @@ def test_a_large_canary_that_outlives_a_hotfix_is_still_tested(seed, share):
     assert fleet.serve(800, v2=(share, 0.6), fix=(1 - share, 0.95)) == ["v2"]
 
 
+def test_a_leading_canary_that_is_deployed_again_faces_the_stable_version(seed):
+    fleet = Fleet(seed)
+    for stable, canary in (("v1", "v2"), ("v1", "v3"), ("fix", "v3")):
+        assert fleet.serve(1000, **{stable: (0.4, 0.8), canary: (0.6, 0.99)}) == []
+    assert fleet.serve(800, fix=(0.4, 0.8), v3=(0.6, 0.4)) == ["v3"]
+
+
 def test_a_shared_outage_does_not_make_a_canary_match_a_better_hotfix(seed):
     fleet = Fleet(seed)
     fleet.serve(1000, v1=(0.5, 0.8), v2=(0.5, 0.8))

@@ -217,7 +217,9 @@ class Lineup(msgspec.Struct, array_like=True):
             member.on_trial = False
         elif member.on_trial and not incumbent.among(turn) and (rival := self._incumbent(turn)):
             if self.members[rival] is member:
-                others = (n for n, e in self.members.items() if n != rival and e.on_trial and e.among(turn))
+                others = [name for name, each in self.members.items() if name != rival and each.among(turn)]
+                if self.dimension != VERSION:  # a model that is not on trial has a route of its own
+                    others = [name for name in others if self.members[name].on_trial]
                 rival = max(others, key=lambda name: self.members[name].count(turn), default=None)
             member.on_trial = rival is not None
             if member.on_trial:
