@@ -163,7 +163,7 @@ class Scorer(ABC):
         if run.partial:
             return self.skipped(
                 Skip.INCOMPLETE,
-                "A step has no span: it came too late or never, was past a limit, or a callback answered.",
+                "A model call has no span: it never arrived, was past a limit, or a callback answered.",
             )
         return None
 

@@ -7,10 +7,10 @@ import time
 import pytest
 
 from tests.scoring.privacy.secret_forms import PASSWORD
-from tests.support.planted import TOKEN, found_in
+from tests.support.planted import found_in
 from tests.support.service import ServiceProcess, wait_until
 from tests.support.shared import CHECKOUT
-from tests.support.spans import agent, model, span, tool, tool_loop, whole_run
+from tests.support.spans import agent, model, span, tool_loop, whole_run
 from tests.system.long_runs.shop import QUICK, Shop, outcome
 
 pytestmark = pytest.mark.slow
@@ -105,29 +105,6 @@ def test_a_secret_that_only_saved_spans_labelled_is_hidden_after_a_kill(tmp_path
         shop.send(spans[2:])
         [run] = shop.assert_as_if_at_once()
         assert run["output"].startswith("Log in with <redacted:")
-
-
-@pytest.mark.parametrize(("stores_content", "leak"), [(True, "fail"), (False, "skipped")])
-def test_a_run_that_proves_to_lack_a_step_no_longer_fails_for_it(tmp_path, stores_content, leak):
-    answer = model(3, 1, says=f"Your parcel is PX-48213. Log in with {TOKEN}", start=0.01)
-    answer.attributes["gen_ai.system_instructions"] = "Help with orders."
-    with ServiceProcess(tmp_path, QUICK | {"privacy": {"store_content": stores_content}}) as service:
-        shop = Shop(service)
-        shop.send([answer, agent(1)])
-        [before] = shop.wait_for("ok")
-        assert [outcome(before, each) for each in ("answer_grounding", "data_leak")] == ["fail", "fail"]
-        grounded = {"service_name": shop.name, "scorer": "answer_grounding"}
-        wait_until(lambda: service.metric("spangauge_quality_samples", **grounded), "the run in the gauges")
-        service.kill()
-        service.start()
-        shop.send([tool(2, 1, end=0.01)])
-        wait_until(lambda: shop.runs()[0]["partial"], "the run to be marked")
-        [after] = shop.runs()
-        assert [outcome(after, each) for each in ("answer_grounding", "data_leak")] == ["skipped", leak]
-        assert [after[key] == before[key] for key in ("id", "output", "instructions")] == [True] * 3
-        assert shop.totals()["helper"][0] == {"ok": 1}
-        wait_until(lambda: not service.metric("spangauge_quality_samples", **grounded), "the gauge to follow")
-        assert "Traceback" not in service.log
 
 
 def results(run):

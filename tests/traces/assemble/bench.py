@@ -77,10 +77,6 @@ class Bench:
     def lost_until(self, trace_ids):
         return {}
 
-    def stored_runs(self, run_ids):
-        found = filter(None, map(self.stored.get, run_ids))
-        return {each.run.id: (REDACTOR.run(each.run), each.closing) for each in found}
-
     def bodies(self, part_ids):
         self.read += len(part_ids)
         return {each: self.parts[each].body for each in part_ids if each in self.parts}

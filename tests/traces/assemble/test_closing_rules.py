@@ -216,9 +216,6 @@ def test_spans_that_trickle_in_any_order_give_the_same_runs(case, tmp_path):
         for number, each in enumerate(random.Random(seed).sample(spans, len(spans))):
             bench.at(number * min(1.5, seconds / len(spans)), [each])
         bench.at(1000)
-        found = {each.run.id: each.run for each in bench.closed}
-        assert found.keys() == {run.id for run in wanted}
-        for run in wanted:
-            # A step's second span adds nothing. But if it trails the run, nothing shows that.
-            doubted = replace(run, partial=True, usage_partial=True, cost_usd=None)
-            assert found[run.id] == run or (bench.ignored["late"] and found[run.id] == doubted)
+        assert sorted((each.run for each in bench.closed), key=lambda run: run.id) == sorted(
+            wanted, key=lambda run: run.id
+        )

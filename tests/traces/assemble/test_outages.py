@@ -94,6 +94,7 @@ def test_a_root_that_overtakes_its_steps_waits_for_them(end):
 @pytest.mark.parametrize(("end", "outage"), [(402, (10, 400)), (20, (100, 400)), (20, (-400, -10))])
 def test_other_runs_are_final_as_ever(end, outage):
     first, second, *rest = worker(end)
+    rest.insert(-1, model(5, 1, start=end - 1, end=end))  # with none, any run is provisional
     bench = away(*outage)
     bench.at(T + 403, [first, second, *rest] if end == 402 else [first, *rest])
     assert (limits(bench), bench.parts) == ([("ok", None)], {})

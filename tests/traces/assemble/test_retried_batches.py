@@ -89,7 +89,7 @@ def failures(runs):
 
 @pytest.mark.slow
 def test_a_late_batch_seldom_changes_a_recording_and_fails_none():
-    names, differing, unmarked, failing = [case.name for case in cases() + untidy_cases()], [], [], []
+    names, differing, failing = [case.name for case in cases() + untidy_cases()], [], []
     for name in names:
         spans, logs = by_end(name)
         if len(spans) > 1:
@@ -97,11 +97,9 @@ def test_a_late_batch_seldom_changes_a_recording_and_fails_none():
             _, after, at_once = with_a_late_batch(spans, logs, start, end)
             if after != at_once:
                 differing.append(name)
-                unmarked += [name] * all(run in at_once or not run.partial for run in after)
                 failing += [name] * bool(failures(after) - failures(at_once))
     assert failing == []
-    assert len(differing) <= len(names) / 10
-    assert len(unmarked) <= len(names) / 200
+    assert len(differing) <= len(names) / 20
 
 
 @pytest.mark.parametrize(
@@ -132,6 +130,7 @@ def test_a_run_that_visibly_lacks_spans_fails_nothing_and_is_corrected(name, sta
         ("crossed/strands-retry", 2, 3),  # the attempt that worked
         ("endings/handler-title-fails", 1, 2),  # a plain app's answer
         ("turns/langgraph-ol-retry", 3, 20),  # every model call
+        ("features/vercel-approval", 3, 8),  # the same, under a root that states the answer
     ],
 )
 def test_a_run_with_room_for_a_batch_is_corrected(name, start, end):
@@ -139,9 +138,14 @@ def test_a_run_with_room_for_a_batch_is_corrected(name, start, end):
     assert [REDACTOR.run(run) for run in before] != at_once == after
 
 
-def test_a_traced_function_waits_for_its_steps():
+@pytest.mark.parametrize(
+    "attributes",
+    [{"mlflow.spanType": '"UNKNOWN"'}, {"mlflow.spanType": '"AGENT"', "mlflow.spanOutputs": '"Done."'}],
+    ids=["function", "agent"],
+)
+def test_a_root_that_need_not_have_steps_takes_them_when_they_come(attributes):
     *steps, root = three_rounds()
-    root.attributes, bench = {"mlflow.spanType": '"UNKNOWN"'}, Bench()
+    root.attributes, bench = attributes, Bench()
     bench.at(10, [root])
     bench.at(40, steps)
     bench.at(9999)

@@ -10,7 +10,7 @@ from spangauge.scoring.privacy.content import without_content
 from spangauge.scoring.privacy.hidden_sources import failed, with_gap_if_wronged
 from spangauge.scoring.privacy.piecewise import PiecewiseRedactor
 from spangauge_scorers import Feedback, Run
-from spangauge_scorers.leaks.placeholders import VALUE, digest_of
+from spangauge_scorers.leaks.placeholders import VALUE
 
 log = logging.getLogger(__name__)
 
@@ -42,8 +42,7 @@ class Privacy:
         redacted = self.redactor.run(run)
         if not self.stores_content:
             # A digest still tells when the instructions changed.
-            if (digest := run.instructions) and not digest_of(digest):
-                digest = self.redactor.placeholder(VALUE, digest)
+            digest = run.instructions and self.redactor.placeholder(VALUE, run.instructions)
             return without_content(redacted, digest), [
                 self._unexplained(each, NOT_STORED) for each in feedback
             ]

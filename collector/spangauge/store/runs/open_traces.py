@@ -12,7 +12,6 @@ from spangauge.base.clock import service_time
 from spangauge.store.db.database import Database, chunks
 from spangauge.store.db.inserting import insert_rows
 from spangauge.store.db.schema import runs, trace_parts
-from spangauge.store.runs.bodies import unpack_runs
 from spangauge.store.runs.buried import buried_parts, loss_key, note_losses
 from spangauge.store.runs.learned import Learned, forget_oldest
 from spangauge.store.runs.tombstones import ConversationScope, deletion_times, has_tombstones
@@ -102,16 +101,6 @@ class OpenTraces(Learned):
         query = sa.select(column.kept).where(column.trace_id == run.trace_id, column.kept.is_not(None))
         with self._database.reading() as connection:
             return any(decode_kept(kept).run_id == run.id for kept in connection.scalars(query))
-
-    def stored_runs(self, run_ids: Collection[str]) -> dict[str, tuple[Run, Closing]]:
-        query = sa.select(*runs.c["seq", "body", "closing"])
-        found: dict[str, tuple[Run, Closing]] = {}
-        with self._database.reading() as connection:
-            for chunk in chunks(list(run_ids)):
-                rows = connection.execute(query.where(runs.c.id.in_(chunk))).all()
-                closings = {row.seq: decode_closing(row.closing) for row in rows}
-                found |= {run.id: (run, closings[seq]) for seq, run in unpack_runs(connection, rows).items()}
-        return found
 
     def bodies(self, part_ids: Collection[int]) -> dict[int, bytes]:
         query = sa.select(trace_parts.c.id, trace_parts.c.body)

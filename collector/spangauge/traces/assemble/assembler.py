@@ -299,8 +299,6 @@ class Assembler:
         for trace_id in self._whole.closed:
             self._holding.unsaved.pop(trace_id, None)
         self._open_whole_runs(save_until)
-        if self._saver:
-            self._recorder.overtaken.mark(self._saver.shelf, result)
         self._holding.sync(save_until, result)
         self._whole.closed.clear()
         self._withheld.drop(result.obsolete)

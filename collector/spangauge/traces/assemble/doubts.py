@@ -56,11 +56,11 @@ class Doubts:
 def may_lack_its_start(rebuilt: Rebuilt, root: Span, first: Span, role: Role) -> bool:
     """For a run whose start is unproven. `first` is the earliest of its spans to end."""
     run = rebuilt.run
-    if run.resumed and all(call.step is not None for call in run.tool_calls):
-        return True  # None of the calls that waited is here.
+    if not run.steps or (run.resumed and all(call.step is not None for call in run.tool_calls)):
+        return True  # No model call is here, or none of the calls that waited.
     # Setting up takes time too, so with no prompt to go by there must be more room.
     room_ns = _room_ns(run, root) * (2 if run.input is None else 1)
-    return bool(run.steps) and _works_from(first, role, root) - root.start_ns > room_ns
+    return _works_from(first, role, root) - root.start_ns > room_ns
 
 
 def may_lack_a_batch(rebuilt: Rebuilt, root: Span, members: list[Held]) -> bool:

@@ -18,7 +18,6 @@ from spangauge.traces.assemble.held import Held
 from spangauge.traces.assemble.limits import WAS_CUT
 from spangauge.traces.assemble.lineage import Lineage
 from spangauge.traces.assemble.outages import Outages
-from spangauge.traces.assemble.overtaken import Overtaken
 from spangauge.traces.assemble.provisional import Provisional
 from spangauge.traces.assemble.result import Assembled, ClosedRun
 from spangauge.traces.assemble.saving import Saver
@@ -42,7 +41,6 @@ class Recorder:
         self.now = 0.0
         self.outages = Outages()
         self.doubts = Doubts()
-        self.overtaken = Overtaken()
         self.lineage = Lineage()
         self.listening_since = -math.inf
         """Senders could not reach us before this time, so it counts against no trace."""
@@ -176,8 +174,6 @@ class Recorder:
     def drop_late(self, trace: OpenTrace, members: list[Held]) -> None:
         if members:
             self.result.ignored_spans["late"] += len(members)
-            if self.saver:
-                self.overtaken.notice(trace, members, self.now)
             trace.remove(members)
 
     def drop_tree(self, trace: OpenTrace, tree: Tree) -> None:

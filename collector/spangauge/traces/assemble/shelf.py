@@ -7,7 +7,6 @@ import msgspec
 
 from spangauge.traces.assemble.closing import Closing
 from spangauge.traces.assemble.make_up import Position
-from spangauge_scorers import Run
 
 KEPT_FOR_S = 86_400.0
 """How long the rest of a provisional run may take to arrive."""
@@ -92,9 +91,6 @@ class Shelf(Protocol):
 
     def lost_until(self, trace_ids: Collection[bytes]) -> Mapping[bytes, float]:
         """For each of the traces whose parts a deletion has taken or kept out: how far those reached."""
-
-    def stored_runs(self, run_ids: Collection[str]) -> Mapping[str, tuple[Run, Closing]]:
-        """Those that are stored, as they are stored."""
 
     def bodies(self, part_ids: Collection[int]) -> Mapping[int, bytes]: ...
 
