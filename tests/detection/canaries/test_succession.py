@@ -95,13 +95,12 @@ def test_a_new_scorer_does_not_hold_the_busier_version_to_a_better_canary(seed):
     assert fleet.serve(1000, v2=(0.3, 0.99), fix=(0.7, 0.8)) == []
 
 
-@pytest.mark.parametrize(
-    ("dimension", "level", "paged"), [("version", 0.5, ["v1"]), ("version", 0.95, []), ("model", 0.5, [])]
-)
-def test_a_replaced_version_that_comes_back_must_match_the_live_one(seed, dimension, level, paged):
-    fleet = Fleet(seed, level, dimension)
-    fleet.serve(600, v2=(1, 0.95))
-    assert fleet.serve(1000, v1=(0.1, level), v2=(0.9, 0.95)) == paged
+@pytest.mark.parametrize("dimension", ["version", "model"])
+def test_a_region_that_stays_on_the_old_release_does_not_page_each_morning(seed, dimension):
+    fleet = Fleet(seed, dimension=dimension)
+    for _ in range(2):
+        fleet.serve(600, v2=(1, 0.95))
+        assert fleet.serve(1000, v1=(0.3, 0.8), v2=(0.7, 0.95)) == []
 
 
 def test_a_version_that_was_rolled_back_to_need_not_match_the_second_try(seed):

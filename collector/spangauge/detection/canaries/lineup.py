@@ -64,8 +64,6 @@ class Member(msgspec.Struct, array_like=True, gc=False):
     """By scorer."""
     on_trial: bool = False
     """A release is, until it has taken over from its incumbent."""
-    away: int | None = None
-    """The turns that a replaced version missed before it came back."""
 
     def among(self, turn: int) -> int:
         """Its share of the turns that are recent at `turn`."""
@@ -99,10 +97,6 @@ class Member(msgspec.Struct, array_like=True, gc=False):
     def is_serving(self, turn: int) -> bool:
         return turn - self.last_turn < 2 * RECENT and self.usual_gap <= STRAGGLER_GAP
 
-    def drop_incumbent(self) -> None:
-        self.incumbent, self.on_trial = None, False
-        self.rivalries = {key: rivalry for key, rivalry in self.rivalries.items() if rivalry.alarm}
-
     @property
     def has_alarm(self) -> bool:
         return bool(self.rivalries) and any(each.alarm for each in self.rivalries.values())
@@ -124,10 +118,6 @@ class Lineup(msgspec.Struct, array_like=True):
         self.turns += 1
         if (member := self.members.get(value)) is None and self._finds_room(value, turn):
             member = self.members[value] = self._newcomer(turn, at)
-        elif member and self._is_back(member, turn, at):
-            before, member = member, self._newcomer(turn, at)
-            member.rivalries |= {key: each for key, each in before.rivalries.items() if not each.is_new}
-            member.away, self.members[value] = turn - before.last_turn, member
         if member:
             member.note(turn, at)
         else:
@@ -150,8 +140,8 @@ class Lineup(msgspec.Struct, array_like=True):
         member = self.members[value]
         if member.recent == ALL_RECENT or len(self.members) < 2:
             return member.has_alarm
-        if member.incumbent:  # a straggler's long gaps are no comeback
-            return member.has_alarm or (member.away or math.inf) > WITHDRAWN_AFTER_GAPS * member.usual_gap
+        if member.incumbent:
+            return True
         if self.dimension in RELEASE_DIMENSIONS and any(e.incumbent == value for e in self.members.values()):
             return member.has_alarm
         return member.turns >= FAMILIAR_AFTER
@@ -168,7 +158,8 @@ class Lineup(msgspec.Struct, array_like=True):
         removed = [self.members.pop(value) for value in gone]
         for each in self.members.values():
             if each.incumbent in gone:
-                each.drop_incumbent()
+                each.incumbent, each.on_trial = None, False
+                each.rivalries = {key: rivalry for key, rivalry in each.rivalries.items() if rivalry.alarm}
             elif each.incumbent:
                 self._follow_trial(each, self.members[each.incumbent], turn)
         return removed
@@ -200,15 +191,6 @@ class Lineup(msgspec.Struct, array_like=True):
                     if not self.members[each.incumbent].on_trial:
                         yield each.incumbent, key, rivalry.bequeath(is_own=False)
 
-    def _is_back(self, member: Member, turn: int, at: float) -> bool:
-        """Models are left out, since a fallback comes and goes."""
-        return (
-            turn - member.last_turn > max(RECENT, WITHDRAWN_AFTER_GAPS * member.usual_gap)
-            and at - member.last_at > CUT_BACK_S
-            and self.dimension == VERSION
-            and not (member.on_trial or member.has_alarm)
-        )
-
     def _follow_trial(self, member: Member, incumbent: Member, turn: int) -> None:
         """A release that outlives its incumbent without taking over faces the busiest one that is left."""
         if incumbent.count(turn) > MINORITY:
@@ -225,8 +207,6 @@ class Lineup(msgspec.Struct, array_like=True):
             if member.on_trial:
                 member.incumbent = rival
                 member.rivalries = {key: e for key, e in member.rivalries.items() if e.face_successor()}
-        if member.away and not (member.on_trial or member.has_alarm):  # the rollback is complete
-            member.drop_incumbent()
 
     def _finds_room(self, value: str, turn: int) -> bool:
         """In a full line-up, a value that proves much busier than the quietest member takes its place."""
