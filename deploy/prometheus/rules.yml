@@ -89,7 +89,10 @@ groups:
             max_over_time(spangauge_runs_total[15m])
             unless spangauge_runs_total offset 15m
             unless resets(spangauge_runs_total[15m]) > 0
-            and on (job, instance) (spangauge_info offset 15m or min_over_time(process_start_time_seconds[15m]) > time() - 900)
+            and on (job, instance) (
+              (spangauge_info and spangauge_info offset 15m)
+              or min_over_time(process_start_time_seconds[15m]) > time() - 900
+            )
             or increase(spangauge_runs_total[15m])
           )
       - record: spangauge:runs_30m
@@ -98,7 +101,10 @@ groups:
             max_over_time(spangauge_runs_total[30m])
             unless spangauge_runs_total offset 30m
             unless resets(spangauge_runs_total[30m]) > 0
-            and on (job, instance) (spangauge_info offset 30m or min_over_time(process_start_time_seconds[30m]) > time() - 1800)
+            and on (job, instance) (
+              (spangauge_info and spangauge_info offset 30m)
+              or min_over_time(process_start_time_seconds[30m]) > time() - 1800
+            )
             or increase(spangauge_runs_total[30m])
           )
       - record: spangauge:runs_1h
@@ -107,7 +113,10 @@ groups:
             max_over_time(spangauge_runs_total[1h])
             unless spangauge_runs_total offset 1h
             unless resets(spangauge_runs_total[1h]) > 0
-            and on (job, instance) (spangauge_info offset 1h or min_over_time(process_start_time_seconds[1h]) > time() - 3600)
+            and on (job, instance) (
+              (spangauge_info and spangauge_info offset 1h)
+              or min_over_time(process_start_time_seconds[1h]) > time() - 3600
+            )
             or increase(spangauge_runs_total[1h])
           )
       - record: spangauge:scores_30m
@@ -116,7 +125,10 @@ groups:
             max_over_time(spangauge_scores_total{outcome=~"pass|fail"}[30m])
             unless spangauge_scores_total{outcome=~"pass|fail"} offset 30m
             unless resets(spangauge_scores_total{outcome=~"pass|fail"}[30m]) > 0
-            and on (job, instance) (spangauge_info offset 30m or min_over_time(process_start_time_seconds[30m]) > time() - 1800)
+            and on (job, instance) (
+              (spangauge_info and spangauge_info offset 30m)
+              or min_over_time(process_start_time_seconds[30m]) > time() - 1800
+            )
             or increase(spangauge_scores_total{outcome=~"pass|fail"}[30m])
           )
 

@@ -36,10 +36,10 @@ class History:
     def send(self, version, runs, scores=(), complete=True):
         self._counters.count([(Run(agent="a", version=version, complete=complete), scores)] * runs)
 
-    def scrape(self, times=1):
-        target = f'job="spangauge",instance="{self._instance}",'
+    def scrape(self, times=1, labels=""):
+        target = f'job="spangauge",instance="{self._instance}",{labels}'
         lines = re.findall(r"(?m)^(\w+)(?:\{(.*)\})? (\S+)$", exposition(self._registry).decode())
-        self._scrapes += [{f"{name}{{{target}{labels}}}": value for name, labels, value in lines}] * times
+        self._scrapes += [{f"{name}{{{target}{own}}}": value for name, own, value in lines}] * times
 
     def fail_to_scrape(self):
         self._scrapes.append({})
@@ -114,6 +114,13 @@ def test_old_runs_are_not_new_to_a_new_prometheus_even_after_a_restart(history):
     history.check_runs(0)
     history.restart()
     history.scrape(2)
+    history.check_runs(0)
+
+
+def test_old_runs_are_not_new_when_the_target_gains_a_label(history):
+    history.send("1", 1000)
+    history.scrape(70)
+    history.scrape(5, 'cluster="eu",')
     history.check_runs(0)
 
 

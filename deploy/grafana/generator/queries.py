@@ -28,10 +28,11 @@ def _from_birth(function: str, series: str, window: str, seconds: str) -> str:
     A series that began in the window counts whole. One that Prometheus only began to see must not.
     """
     whole = f"max_over_time({series}[{window}])" + (f" / ({seconds})" if function == "rate" else "")
+    was_scraped_alike = f"(spangauge_info and spangauge_info offset {window})"
     is_new_process = f"min_over_time(process_start_time_seconds[{window}]) > time() - {seconds}"
     return (
         f"{whole} unless {series} offset {window} unless resets({series}[{window}]) > 0"
-        f" and on (job, instance) (spangauge_info offset {window} or {is_new_process})"
+        f" and on (job, instance) ({was_scraped_alike} or {is_new_process})"
         f" or {function}({series}[{window}])"
     )
 
