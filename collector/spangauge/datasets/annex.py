@@ -35,6 +35,7 @@ def with_annex(case: Case, record: dict[str, Any]) -> Case:
             needs_review=bool(get(annex, "needs_review")) and not turns[-1].expectations,
             gate=gate,
             continues=bool(get(annex, "continues")),
+            agent=get_text(annexes[0], "agent"),
         )
 
 
@@ -44,7 +45,7 @@ def with_turns_joined(cases: Iterable[Case]) -> list[Case]:
     for case in cases:
         if case.continues and joined and joined[-1].gate is None:
             first = joined.pop()
-            case = replace(case, turns=[*first.turns, *case.turns], history=first.history)
+            case = replace(case, turns=[*first.turns, *case.turns], history=first.history, agent=first.agent)
         joined.append(case)
     return joined
 

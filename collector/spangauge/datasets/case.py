@@ -49,6 +49,8 @@ class Case:
     """What the incident that it was exported for demands of it."""
     continues: bool = False
     """It is a row that holds the next turn of the row before it."""
+    agent: str | None = None
+    """Who was given the first turn. After a handoff, that is not the root agent."""
 
     @property
     def is_guard(self) -> bool:

@@ -8,6 +8,9 @@ from typing import Any
 from spangauge.datasets.shapes import get_object, get_objects, get_text, require_text
 from spangauge_scorers import Message, ToolCall
 
+_OTHER_AGENTS_WORDS = "For context:"
+"""ADK quotes another agent under the user's role. A run has it as the assistant's, since no user said it."""
+
 
 def paired(history: Sequence[Message]) -> Iterator[Message | ToolCall]:
     """What was said, and each call with an id and the text of its result.
@@ -36,8 +39,10 @@ def as_events(history: Sequence[Message], agent: str) -> list[dict[str, Any]]:
 
     for each in paired(history):
         if isinstance(each, Message):
-            author, role = ("user", "user") if each.role == "user" else (agent, "model")
-            add(author, role, {"text": each.text})
+            is_given = each.role == "user" or (each.text or "").startswith(_OTHER_AGENTS_WORDS)
+            add(
+                "user" if each.role == "user" else agent, "user" if is_given else "model", {"text": each.text}
+            )
         else:
             named = {"id": f"earlier-{len(events)}", "name": each.name}
             add(agent, "model", {"function_call": {**named, "args": each.args}})

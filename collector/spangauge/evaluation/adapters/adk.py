@@ -4,6 +4,7 @@ import copy
 from contextlib import aclosing
 from typing import Any
 
+from google.adk.agents import BaseAgent
 from google.adk.apps import App
 from google.adk.events import Event
 from google.adk.runners import InMemoryRunner
@@ -78,7 +79,10 @@ class AdkAgent(Adapter):
         session = await sessions.create_session(
             app_name=app.name, user_id=_USER, state=copy.deepcopy(case.state)
         )
-        for event in as_events(case.history, runner.agent.name):
+        # ADK gives a turn to whoever spoke last.
+        root = runner.agent
+        speaker = root.find_agent(case.agent) if case.agent and isinstance(root, BaseAgent) else None
+        for event in as_events(case.history, (speaker or root).name):
             await sessions.append_event(session, Event.model_validate(event))
         return runner, session.id
 
