@@ -10,6 +10,7 @@ from typing import NamedTuple
 from spangauge.base.metrics.labels import AgentKey
 from spangauge.detection.incidents.incident import Incident
 from spangauge.detection.incidents.slices import Slice, is_in_slice
+from spangauge.monitor.causes.questions import question_key
 from spangauge.store import Database
 from spangauge.store.incidents import StoredIncident
 from spangauge.store.runs import (
@@ -39,7 +40,7 @@ class FailureGroup:
     """None for a scorer that does not say what its failures share."""
     count: int
     examples: list[StoredRun]
-    """Abridged, and spread over the incident, each with another input."""
+    """Abridged, and spread over the incident, each with another question."""
     out_of: int
     """The runs that were looked at."""
     is_partial: bool
@@ -128,17 +129,18 @@ def _overlap(one: set[str], other: set[str]) -> float:
 
 
 def _examples(database: Database, seqs: list[int], wanted: int, within: Slice | None) -> list[StoredRun]:
-    """Reads more than the first few only if their inputs repeat."""
+    """Reads more than the first few only if their questions repeat."""
     scattered = sorted(seqs, key=lambda seq: hash((seq, 0)))
     if within:
         scattered = list(islice(_in_slice(database, scattered[:SEARCHED_FOR_SLICE], within), 4 * wanted))
     reader = RunReader(database)
-    by_input: dict[int, StoredRun] = {}
+    by_question: dict[bytes | str, StoredRun] = {}
     for batch in (scattered[:wanted], scattered[wanted : 4 * wanted]):
-        if batch and len(by_input) < wanted:
+        if batch and len(by_question) < wanted:
             for stored in reader.each(batch):
-                by_input.setdefault(hash(stored.run.input or stored.run.id), stored.abridge())
-    return list(by_input.values())[:wanted]
+                key = question_key(stored.run) if stored.run.input else stored.run.id
+                by_question.setdefault(key, stored.abridge())
+    return list(by_question.values())[:wanted]
 
 
 def _in_slice(database: Database, seqs: list[int], within: Slice) -> Iterator[int]:
