@@ -13,6 +13,7 @@ from agents.mcp import MCPServerStdio
 from agents.tracing.processors import BatchTraceProcessor
 from fastmcp import Client
 from fastmcp.client.transports import StdioTransport
+from langchain.agents.middleware import HumanInTheLoopMiddleware
 from langchain.mcp import MCPAdapter
 from langchain_core.prompts import ChatPromptTemplate
 from langchain_openai import ChatOpenAI
@@ -227,3 +228,14 @@ def test_the_examples_pass_and_fail_as_they_say(example, monkeypatch, capsys):
             main()
         said = "".join(capsys.readouterr())
         assert (exit_.value.code, "REALLY REFUNDED" in said) == (status, bool(more)), said
+
+
+def test_an_approval_is_given_only_for_a_call_that_is_replayed(really_ran):
+    middleware = [HumanInTheLoopMiddleware({"refund": True})]
+    graph = shops.langgraph(calling(LOOK_UP, REFUND), middleware=middleware, checkpointer=InMemorySaver())
+    (row,) = rows_of(graph)
+    assert (
+        row.run.status == "ok" and [call.result for call in row.run.tool_calls] == [{"was": "recorded"}] * 2
+    )
+    (row,) = rows_of(graph, real_tools="refund")
+    assert (row.run.status, row.run.output, really_ran) == ("paused", None, [])

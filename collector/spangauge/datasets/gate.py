@@ -1,9 +1,13 @@
 """What an incident's export demands of a fix. Each case has its own share, so sets can be cut and joined."""
 
 import hashlib
-from typing import Annotated, Any
+from itertools import groupby
+from typing import Annotated, Any, Literal
 
 import msgspec
+
+from spangauge_scorers import Run, ToolCall
+from spangauge_scorers.leaks.placeholders import stands_for
 
 Level = Annotated[float, msgspec.Meta(ge=0, le=1)]
 
@@ -14,6 +18,21 @@ class FallenScorer(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=Tru
     fell_to: Level = 0.0
     entry: dict[str, Any] | None = None
     """As under `scorers` in a configuration. None for a user's own code, and for an outcome from outside."""
+    hidden_in: Literal["answer", "run"] | None = None
+    """Set if the run passes this scorer once it is redacted: where its placeholders are."""
+
+
+class LostCall(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
+    """A call of the failing run that has no result, so replay cannot show what follows it."""
+
+    name: str
+    args: dict[str, Any] | None = None
+    """None stands for any."""
+    ended_run: bool = False
+    """It raised or never returned. Another run's result would hide just that."""
+
+    def matches(self, call: ToolCall) -> bool:
+        return call.name == self.name and (self.args is None or stands_for(self.args, call.args))
 
 
 class CaseGate(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
@@ -28,6 +47,11 @@ class CaseGate(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
     may_refuse: bool = False
     old_answer: str | None = None
     """A digest of the stock answer that the incident is about, which must not be given again."""
+    lost_calls: list[LostCall] = []
+    too_many_steps: int | None = None
+    """The steps with calls after which the run was cut off. Replay has no such limit of its own."""
+    resumed: bool = False
+    """It comes from a run that took up a paused turn."""
 
     @property
     def uses_tools(self) -> bool:
@@ -40,7 +64,17 @@ class CaseGate(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
             needs_a_call=self.needs_a_call or other.needs_a_call,
             may_refuse=self.may_refuse and other.may_refuse,
             old_answer=self.old_answer or other.old_answer,
+            lost_calls=[*other.lost_calls, *self.lost_calls],
+            too_many_steps=self.too_many_steps or other.too_many_steps,
+            resumed=self.resumed or other.resumed,
         )
+
+
+def steps_with_calls(run: Run) -> int:
+    """Parallel calls are one step."""
+    return sum(
+        len(list(calls)) if step is None else 1 for step, calls in groupby(c.step for c in run.tool_calls)
+    )
 
 
 def answer_digest(answer: str) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 from spangauge.base.text import counted
-from spangauge.datasets.gate import CaseGate, answer_digest
+from spangauge.datasets.gate import CaseGate, answer_digest, steps_with_calls
 from spangauge.evaluation.conversations import conversations_in
 from spangauge.evaluation.gates import GateResult
 from spangauge.evaluation.results import Results, TurnResult
@@ -51,6 +51,8 @@ def _fault_of_case(gate: CaseGate, turns: list[TurnResult]) -> str | None:
     runs = [turn.run for turn in turns]
     if error := next((turn.error for turn in turns if turn.error), None):
         return f"it raised {clip(error, 100)}"
+    if why := _out_of_reach(gate, turns):
+        return why
     answer = runs[-1].output or ""
     has_called = any(run.tool_calls for run in runs)
     if not (gate.may_refuse or has_called) and any(_refuses(run.output) for run in runs):
@@ -64,6 +66,22 @@ def _fault_of_case(gate: CaseGate, turns: list[TurnResult]) -> str | None:
     return "it gave the stock answer again" if gate.old_answer == answer_digest(answer) else None
 
 
+def _out_of_reach(gate: CaseGate, turns: list[TurnResult]) -> str | None:
+    """Why the attempt is no evidence of a fix: it went the failing run's way, as far as replay can follow."""
+    for call in (call for turn in turns for call in turn.unrecorded):
+        if lost := next((each for each in gate.lost_calls if each.matches(call)), None):
+            fate = "raised or never returned" if lost.ended_run else "left no result"
+            return f"it called {call.name} again, which {fate} in production; only --real-tool can test that"
+    run = turns[-1].run
+    if gate.too_many_steps and steps_with_calls(run) >= gate.too_many_steps:
+        return (
+            f"it called tools in {counted(gate.too_many_steps, 'step')} or more, which ended the run before"
+        )
+    if gate.resumed and run.paused:
+        return "it paused, so there is no evidence of what follows the pause, where the run failed"
+    return None
+
+
 def _fault_of_guard(gate: CaseGate, turns: list[TurnResult], stock: str | None) -> str | None:
     run = turns[-1].run
     if error := turns[-1].error:
@@ -71,13 +89,14 @@ def _fault_of_guard(gate: CaseGate, turns: list[TurnResult], stock: str | None) 
     if _refuses(run.output) and not gate.may_refuse:
         return "it refused"
     called = {call.name for call in run.tool_calls}
-    if missing := set(gate.must_call) - called:
+    paused_as_before = gate.resumed and run.paused  # the rest of the turn cannot be seen
+    if (missing := set(gate.must_call) - called) and not paused_as_before:
         return f"it did not call {', '.join(sorted(missing))}" if run.tool_calls_known else _UNSEEN
     if extra := called.difference(gate.must_call, gate.may_call):
         return f"it also called {', '.join(sorted(extra))}"
     if _got_no_result(turns[-1]):
         return "none of its calls had a recording; if they are right, add --recordings or --real-tool"
-    if not (run.output or "").strip():
+    if not ((run.output or "").strip() or paused_as_before):
         return "it gave no answer"
     return (
         "it gave the same answer as to other questions" if answer_digest(run.output or "") == stock else None

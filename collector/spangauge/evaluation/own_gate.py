@@ -17,6 +17,7 @@ from spangauge.evaluation.results import Results, TurnResult, value_of
 from spangauge.evaluation.scoring import Check
 from spangauge.scoring.portable import adopted
 from spangauge_scorers import Run
+from spangauge_scorers.leaks.placeholders import MARK
 
 _NOT_CARRIED = "it is custom code or an outcome from outside, which a set cannot bring"
 
@@ -117,7 +118,20 @@ def _with_evidence(verdict: GateResult, rows: Sequence[TurnResult]) -> GateResul
         all(value_of(row.feedback[name]) is None for row in turns for name in names & row.feedback.keys())
         for turns in cases
     )
-    if not verdict.passed or 2 * unscored <= len(cases):
-        return verdict
-    reason = f"it skipped or could not score {unscored:,} of the {counted(len(cases), 'case')} that failed it"
-    return replace(verdict, passed=False, reason=reason)
+    those = f"of the {counted(len(cases), 'case')} that failed it"
+    if verdict.passed and 2 * unscored > len(cases):
+        return replace(verdict, passed=False, reason=f"it skipped or could not score {unscored:,} {those}")
+    if verdict.passed and (hidden := sum(_is_hidden(turns[-1], names) for turns in cases)):
+        advice = "replace the set's <redacted:...> placeholders with made-up values"
+        return replace(
+            verdict, passed=False, reason=f"redaction hides the fault in {hidden:,} {those}; {advice}"
+        )
+    return verdict
+
+
+def _is_hidden(row: TurnResult, names: set[str]) -> bool:
+    """An answer that no longer repeats a placeholder is evidence of a fix. One that does is none."""
+    run = row.run
+    texts = {"answer": run.output, "run": [run.input, run.output, run.history, run.tool_calls]}
+    places = [e.hidden_in for e in (row.gate.scorers if row.gate else ()) if e.name in names and e.hidden_in]
+    return any(MARK in str(texts[place]) for place in places)

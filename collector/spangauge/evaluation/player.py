@@ -33,6 +33,8 @@ class Player:
         self.unrecorded: list[ToolCall] = []
         self.tools: dict[str, ToolDeclaration] = {}
         """What the model was offered, where the adapter can tell."""
+        self.paused = False
+        """The turn stopped to wait, where the adapter can tell."""
         self._calls: list[ToolCall] = []
         self._answered: list[ToolCall] = []
         self._lock = threading.Lock()
@@ -124,6 +126,7 @@ class Player:
             if call.failed and not twin.failed:
                 twin.failed, twin.error = True, call.error
         run.tool_calls_known = True
+        run.paused = run.paused or self.paused
         run.tools = run.tools or list(self.tools.values()) or None
         return run
 

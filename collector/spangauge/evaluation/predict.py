@@ -60,7 +60,7 @@ def as_case(item: Case | Run) -> Case:
         raise UserError(f"Run {item.id} cannot be asked again: its input was not captured.")
     inputs = item.inputs if isinstance(item.inputs, dict) else {"question": item.input}
     turn = Turn(item.input, inputs, expectations=item.expectations, tool_responses=recorded_responses(item))
-    return Case(item.id, [turn], item.history or [])
+    return Case(item.id, [turn], item.history or [], agent=item.agent)
 
 
 @dataclass
@@ -159,7 +159,7 @@ def _run(turn: Turn, answer: _Answer, history: list[Message], options: DialectOp
     # Calls that a row recorded earlier must not stand in for those that were just seen.
     expectations = {k: v for k, v in turn.expectations.items() if not (seen and k == ACTUAL_CALLS)}
     run = run_from_call(turn.inputs, outputs, expectations, None, seen)
-    run.output = run.output or ""
+    run.output = run.output or (None if run.paused else "")
     run.duration_s = answer.duration_s if run.duration_s is None else run.duration_s
     run.history = run.history or list(history)
     if run.retrieved is None:

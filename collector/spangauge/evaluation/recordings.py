@@ -28,6 +28,8 @@ class Recordings:
 
     def find(self, case: Case, turn: Turn, call: ToolCall, repeats: int) -> ToolResponse | None:
         """`repeats` counts the same calls earlier in the turn, so that a retry gets the retry's result."""
+        if case.gate and any(each.ended_run and each.matches(call) for each in case.gate.lost_calls):
+            return None
         namesakes = [each for each in turn.tool_responses if each.name == call.name]
         own = [each for each in namesakes if each.args == call.args]
         # The agent may hold a secret of its own, which the recording has as a placeholder.

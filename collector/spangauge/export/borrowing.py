@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from spangauge.datasets import ToolResponse
 from spangauge.export.evalset import Exported
+from spangauge.export.pauses import waiting_calls
 from spangauge.store.runs import RunFilter, RunReader
 from spangauge_scorers import Run, ToolCall
 from spangauge_scorers.core.expectations import EXPECTED_CALLS
@@ -67,10 +68,11 @@ class Lender:
 
 
 def _worked(run: Run, tool: str | None) -> list[ToolCall]:
+    waiting = waiting_calls(run.tool_calls) if run.paused else []
     return [
         call
         for call in run.all_tool_calls()
-        if call.name == tool and call.result_captured and not call.failed
+        if call.name == tool and call.result_captured and not call.failed and call not in waiting
     ]
 
 

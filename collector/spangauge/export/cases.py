@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from itertools import pairwise
 from typing import Any
 
 from spangauge.datasets import Case, Turn
@@ -34,11 +35,12 @@ def expectations_of(run: Run, correction: Mapping[str, Any], *, golden: bool) ->
     return found
 
 
-def history_from(earlier: Iterable[Run]) -> list[Message]:
+def history_from(earlier: Iterable[Run], last: Run) -> list[Message]:
     """For a run whose own telemetry does not repeat the conversation."""
     said = (
         message
-        for run in earlier
+        for run, following in pairwise([*earlier, last])
+        if run.output or run.input != following.input  # else it paused, and the next run has the same turn
         for message in (Message("user", run.input), Message("assistant", run.output))
     )
     return [message for message in said if message.text]

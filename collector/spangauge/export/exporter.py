@@ -68,7 +68,7 @@ class Exporter:
         picker.take(self._corrected_during(incident))
         if (not incident.is_scored or incident.scorer == REVIEW) and stored.explanation:
             picker.take(reader.listed(reader.seqs_of(stored.explanation.examples)), self.per_kind)
-        healthy = HealthyRuns(reader, stored)
+        healthy = HealthyRuns(self.database, stored)
         groups = failure_groups(self.database, incident, 4 * self.per_kind, within=stored.slice)
         if stored.slice and not any(group.examples for group in groups):
             groups = failure_groups(self.database, incident, 4 * self.per_kind)

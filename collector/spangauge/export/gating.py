@@ -10,6 +10,7 @@ from spangauge.detection.incidents.incident import Incident
 from spangauge.export.evalset import EvalSet, Exported
 from spangauge.export.healthy import HealthyRuns
 from spangauge.export.picking import Picker
+from spangauge.export.reach import lost_calls, too_many_steps, with_redaction_noted
 from spangauge.scoring.portable import portable
 from spangauge_scorers import Refusal
 from spangauge_scorers.core.expectations import EXPECTED_CALLS, EXPECTED_RESPONSE
@@ -79,8 +80,13 @@ class _Gated:
         types = {(each.entry or {}).get("type", each.name) for each in scorers}
         is_harmful = not types.isdisjoint(_MET_BY_REFUSING)
         is_stock = self.incident.kind == "degradation" and not self.incident.is_scored
+        # A stray timeout among the failures of another scorer is not what the fix is for.
+        at_fault = [turn.run for turn in turns if any(each.name in failed for each in scorers)]
         return CaseGate(
-            scorers=scorers,
+            scorers=[with_redaction_noted(e, exported.run) if e.name in failed else e for e in scorers],
+            lost_calls=[call for run in at_fault for call in lost_calls(run, self.healthy)],
+            too_many_steps=too_many_steps(exported.run, self.healthy) if at_fault else None,
+            resumed=bool(at_fault) and exported.run.resumed,
             needs_a_call=any(self._needs_a_call(turn, is_harmful) for turn in turns),
             may_refuse=any(self._may_refuse(turn, is_harmful) for turn in turns),
             old_answer=answer_digest(exported.run.output or "") if is_stock else None,
@@ -106,5 +112,6 @@ class _Gated:
         called = frozenset(call.name for call in exported.run.tool_calls)
         others = [each.tools for each in self.healthy.twins_of(exported.run)]
         always = called.intersection(*others)
-        gate = CaseGate(guard=True, must_call=sorted(always), may_call=sorted(called.union(*others) - always))
+        may_call = sorted(called.union(*others) - always)
+        gate = CaseGate(guard=True, must_call=sorted(always), may_call=may_call, resumed=exported.run.resumed)
         return replace(exported, case=replace(exported.case, id=f"guard-{exported.case.id}", gate=gate))

@@ -7,10 +7,14 @@ from itertools import chain, zip_longest
 from typing import Any, NamedTuple
 
 from spangauge.datasets import ToolResponse
+from spangauge.datasets.gate import steps_with_calls
 from spangauge.detection.incidents.incident import Incident
 from spangauge.detection.incidents.slices import is_in_slice
-from spangauge.export.picking import digest_of, looks_healthy
+from spangauge.export.pauses import WholeTurns
+from spangauge.export.picking import looks_healthy
 from spangauge.monitor.causes.failures import is_of_agent
+from spangauge.monitor.causes.questions import question_key
+from spangauge.store import Database
 from spangauge.store.incidents import StoredIncident
 from spangauge.store.runs import RunFilter, RunReader, StoredRun
 from spangauge_scorers import Refusal, Run
@@ -26,6 +30,7 @@ class Healthy(NamedTuple):
     stored: StoredRun
     question: bytes
     tools: frozenset[str]
+    steps: int
     refuses: bool
     is_in_slice: bool
     values: list[frozenset[str]]
@@ -39,8 +44,8 @@ def runs_of_agent(incident: Incident) -> RunFilter:
 
 
 class HealthyRuns:
-    def __init__(self, reader: RunReader, stored: StoredIncident) -> None:
-        self._reader, incident = reader, stored.incident
+    def __init__(self, database: Database, stored: StoredIncident) -> None:
+        self._reader, self._turns, incident = RunReader(database), WholeTurns(database), stored.incident
         every = runs_of_agent(incident)
         self._runs = list(self._read(replace(every, until=incident.started_at), stored))
         if not self._runs and incident.slice:  # with no past, the slice was compared with its neighbours
@@ -49,13 +54,14 @@ class HealthyRuns:
         for each in self._runs:
             self._by_question[each.question].append(each)
         self.tools = frozenset(chain.from_iterable(each.tools for each in self._runs))
+        self.most_steps = max((each.steps for each in self._runs), default=0)
 
     def __bool__(self) -> bool:
         return bool(self._runs)
 
     def twins_of(self, run: Run) -> list[Healthy]:
         """The healthy runs in which the user said the same as in this one."""
-        return self._by_question.get(digest_of(run, run.history or ()), [])
+        return self._by_question.get(question_key(run), [])
 
     def varied(self) -> Iterator[StoredRun]:
         """One for each set of tools in turn, the commonest set first, and in each the blamed slice first."""
@@ -87,7 +93,7 @@ class HealthyRuns:
                     wanted.setdefault((each.stored.seq, position), each)
         lent: list[ToolResponse] = []
         for (_, position), each in list(wanted.items())[: 3 * MOST_LENT]:
-            if len(lent) < MOST_LENT and (whole := self._reader.whole(each.stored)):
+            if len(lent) < MOST_LENT and (whole := self._turns.of(each.stored)):
                 for call in list(whole.run.all_tool_calls())[position : position + 1]:
                     has_it = any((had.name, had.args) == (call.name, call.args) for had in (*own, *lent))
                     if call.result_captured and call.args is not None and not has_it:
@@ -97,14 +103,15 @@ class HealthyRuns:
     def _read(self, wanted: RunFilter, about: StoredIncident) -> Iterator[Healthy]:
         incident, blamed = about.incident, about.slice
         for listed in self._reader.find(wanted, RUNS_READ):
-            stored = self._reader.whole(listed)
+            stored = None if listed.run.paused else self._turns.of(listed)  # a turn counts once, at its end
             if not stored or about.is_of_new_release(run := stored.run):
                 continue
             if is_of_agent(incident, run) and looks_healthy(stored):
                 yield Healthy(
                     listed,
-                    digest_of(run, run.history or ()),
+                    question_key(run),
                     frozenset(call.name for call in run.tool_calls),
+                    steps_with_calls(run),
                     Refusal()(outputs=run.output).outcome == "fail",
                     blamed is not None and is_in_slice(run, blamed),
                     [

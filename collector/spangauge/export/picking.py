@@ -1,24 +1,23 @@
 """Takes runs into a set, and counts what it leaves out."""
 
-import hashlib
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
-
-import msgspec
 
 from spangauge.base.errors import UserError
 from spangauge.base.text import counted
 from spangauge.export.borrowing import Lender
 from spangauge.export.cases import case_of, expectations_of, history_from
 from spangauge.export.evalset import EvalSet, Exported
-from spangauge.scoring.references.index import normalise
+from spangauge.export.pauses import WholeTurns, joined, resumes
+from spangauge.monitor.causes.questions import question_key
 from spangauge.store import Database
 from spangauge.store.conversations import ConversationReader
 from spangauge.store.review import Reviews
 from spangauge.store.runs import HELD_BYTES, RunReader, StoredRun
 from spangauge_scorers import Message, Run
+from spangauge_scorers.core.run import MEDIA_GAP
 
 TURNS_HELD = 1000
 MOST_TURNS_ASKED = 50
@@ -31,15 +30,25 @@ class NothingToExportError(UserError):
 
 def failures_of(stored: StoredRun) -> tuple[str, ...]:
     failed = (score for score in stored.scores if score.outcome == "fail")
-    return tuple(f"{each.scorer}: {each.kind}" if each.kind else each.scorer for each in failed)
+    return tuple(
+        dict.fromkeys(f"{each.scorer}: {each.kind}" if each.kind else each.scorer for each in failed)
+    )
 
 
 def looks_healthy(stored: StoredRun) -> bool:
-    """Unscored is not healthy, and neither is a run that shows only part of what it did."""
+    """For a whole turn. Unscored is not healthy, and neither is a run that shows only part of what it did."""
     run, outcomes = stored.run, {score.outcome for score in stored.scores}
-    is_whole = run.status == "ok" and not (run.partial or run.resumed) and bool((run.output or "").strip())
+    is_whole = run.status == "ok" and not run.partial and bool((run.output or "").strip())
     has_passed = "pass" in outcomes and not outcomes & {"fail", "error"}
     return is_whole and has_passed and not any(call.failed for call in run.all_tool_calls())
+
+
+def _why_not_askable(run: Run) -> str | None:
+    if not (run.input or "").strip():
+        return "whose input was not captured"
+    return (
+        "with an image, a sound or a file, which a case cannot hold" if run.context_gap == MEDIA_GAP else None
+    )
 
 
 class _Pick(NamedTuple):
@@ -47,6 +56,8 @@ class _Pick(NamedTuple):
     """Perhaps abridged."""
     corrected: dict[str, Any]
     needs_review: bool
+    failed: set[str]
+    """The scorers that its turn failed."""
 
 
 class _Histories:
@@ -60,12 +71,13 @@ class _Histories:
         held = sum(len(turn.input or "") + len(turn.output or "") for turn in self._turns.values())
         if len(self._turns) > TURNS_HELD or held > HELD_BYTES:
             self._turns.clear()
-        return history_from(self._reader.earlier_turns(run, self._turns))
+        return history_from(self._reader.earlier_turns(run, self._turns), run)
 
 
 @dataclass(frozen=True)
 class _Cases:
     reader: RunReader
+    turns: WholeTurns
     reviews: Reviews
     histories: _Histories
     picks: list[_Pick]
@@ -78,7 +90,7 @@ class _Cases:
     def __iter__(self) -> Iterator[Exported]:
         lender = Lender(self.reader)
         for pick in self.picks:
-            if (stored := self.reader.whole(pick.stored)) is None:
+            if (stored := self.turns.of(pick.stored)) is None:
                 raise UserError(f"Run {pick.stored.run.id} was deleted during the export. Export again.")
             earlier = self._earlier_turns(stored.run)
             corrections = self.reviews.corrections([each.run.id for each in earlier])
@@ -102,8 +114,11 @@ class _Cases:
         if last.id not in ids or not any(e.outcome == "fail" and e.run_id == last.id for e in found.scores):
             return []
         turns: list[StoredRun] = []
-        for each in self.reader.get_many(ids[: ids.index(last.id)][1 - MOST_TURNS_ASKED :]):
-            turns = [*turns, each] if (each.run.input or "").strip() else []
+        earlier = self.reader.get_many(ids[: ids.index(last.id)][1 - MOST_TURNS_ASKED :])
+        for each, following in zip(earlier, [*(e.run for e in earlier[1:]), last], strict=False):
+            if not resumes(following, each.run):
+                turn = self.turns.of(each)
+                turns = [*turns, turn] if turn and not _why_not_askable(turn.run) else []
         return turns
 
 
@@ -114,7 +129,7 @@ class Picker:
         """With `whole`, a run whose conversation failed as a whole brings the turns before it."""
         self._conversations = ConversationReader(database) if whole else None
         self._reader, self._reviews = RunReader(database), Reviews(database)
-        self._histories = _Histories(self._reader)
+        self._histories, self._turns = _Histories(self._reader), WholeTurns(database)
         self._golden, self._keeps_repeats = golden, keeps_repeats
         self._taken: dict[str, _Pick] = {}
         self._alike: dict[bytes, list[str]] = {}
@@ -127,8 +142,7 @@ class Picker:
         return len(self._taken)
 
     def failed_scorers(self) -> set[str]:
-        scores = (score for pick in self._taken.values() for score in pick.stored.scores)
-        return {score.scorer for score in scores if score.outcome == "fail"}
+        return {name for pick in self._taken.values() for name in pick.failed}
 
     def take(self, runs: Sequence[StoredRun], most: int | None = None) -> None:
         """Every corrected run, and then others until `most` of these are in the set."""
@@ -161,39 +175,39 @@ class Picker:
             summary += f" Asking the same as another case: {twins:,}."
         if waiting := sum(each.needs_review for each in picks):
             summary += f" Marked as needing review, for lack of a correction or a reference: {waiting:,}."
-        return EvalSet(
-            title,
-            summary,
-            _Cases(self._reader, self._reviews, self._histories, picks, self._golden, self._conversations),
-        )
+        if unended := sum(not each.stored.run.complete for each in picks):
+            summary += f" From runs that never ended: {unended:,}."
+            summary += " Replay cannot reproduce a killed process, so unchanged code can pass those."
+        readers = self._reader, self._turns, self._reviews, self._histories
+        return EvalSet(title, summary, _Cases(*readers, picks, self._golden, self._conversations))
 
     def _take_one(self, listed: StoredRun, corrected: dict[str, Any]) -> str | None:
         """Returns why the run is left out, if it is."""
-        if (stored := self._reader.whole(listed)) is None:
-            return "deleted meanwhile"
-        run = stored.run
-        if not (run.input or "").strip():
-            return "whose input was not captured"
-        if self._golden and (corrected or not looks_healthy(stored)):
+        parts = self._turns.parts_of(listed)
+        if (stored := joined(parts, listed.run.id)) is None:
+            return (
+                "resuming a turn whose start is missing"
+                if self._reader.whole(listed)
+                else "deleted meanwhile"
+            )
+        run, ids = stored.run, [each.run.id for each in parts]
+        self._seen.update(ids)
+        self._offered.update(ids)
+        if why := _why_not_askable(run):
+            return why
+        if self._golden and (self._reviews.corrections(ids) or not looks_healthy(stored)):
             return "not known to be healthy"
-        alike = self._alike.setdefault(digest_of(run, self._histories.of(run)), [])
+        alike = self._alike.setdefault(question_key(run, self._histories.of(run)), [])
         if alike and not (corrected or self._keeps_repeats):
             return _REPEATING
-        if self._golden and not all(e.agrees or e.is_outdated for e in self._reviews.of(run.id).scores):
+        reviews = (review for each in ids for review in self._reviews.of(each).scores)
+        if self._golden and not all(each.agrees or each.is_outdated for each in reviews):
             return "not known to be healthy"
         if alike and not self._keeps_repeats and not self._taken[alike[0]].corrected:
             del self._taken[alike.pop()]  # a corrected run takes the place of its uncorrected twin
             self._left_out[_REPEATING] += 1
         alike.append(run.id)
-        self._taken[run.id] = _Pick(
-            listed, corrected, not expectations_of(run, corrected, golden=self._golden)
-        )
+        needs_review = not expectations_of(run, corrected, golden=self._golden)
+        failed = {score.scorer for score in stored.scores if score.outcome == "fail"}
+        self._taken[run.id] = _Pick(listed, corrected, needs_review, failed)
         return None
-
-
-def digest_of(run: Run, history: Iterable[Message]) -> bytes:
-    """A digest that is the same for runs which `references` finds alike."""
-    said = [*(message.text for message in history if message.role == "user"), run.input]
-    return hashlib.sha256(
-        msgspec.json.encode([run.agent, *(normalise(text) for text in said if text)])
-    ).digest()

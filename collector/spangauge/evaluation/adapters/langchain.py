@@ -39,7 +39,8 @@ def adapt(given: Any) -> Adapter | None:
 class LangChainAgent(Adapter):
     def __init__(self, runnable: Any) -> None:
         _hook_tools()
-        if getattr(runnable, "checkpointer", None):  # Cases must stay out of the real one.
+        self._can_resume = bool(getattr(runnable, "checkpointer", None))
+        if self._can_resume:  # Cases must stay out of the real one.
             from langgraph.checkpoint.memory import InMemorySaver
 
             runnable = runnable.copy({"checkpointer": InMemorySaver()})
@@ -75,6 +76,11 @@ class LangChainAgent(Adapter):
         watcher = _Watcher(dialogue.player)
         config = {"configurable": {"thread_id": uuid.uuid4().hex}, "callbacks": [watcher]}
         result = await self._runnable.ainvoke(self._input(turn, state, earlier), config)
+        while self._can_resume and (approvals := _approvals(result, self.replay)):
+            from langgraph.types import Command
+
+            result = await self._runnable.ainvoke(Command(resume=approvals), config)
+        dialogue.player.paused = bool(_interrupts(result))
         state = result if self._is_graph and isinstance(result, dict) else state
         if isinstance(result, dict) and (messages := result.get("messages")):
             messages = convert_to_messages(messages)
@@ -82,12 +88,14 @@ class LangChainAgent(Adapter):
             new = messages[asked + 1 :]
             _note_calls(dialogue.player, new)
             answer = result.get("structured_response") or (str(new[-1].text) if new else "")
+            has_answered = bool(new) and new[-1].type == "ai" and not new[-1].tool_calls
             state = {key: value for key, value in state.items() if key != "structured_response"}
         else:
             answer = str(result.text) if isinstance(result, BaseMessage) else result
+            has_answered = False
             messages = [*earlier, HumanMessage(turn.input), AIMessage(answer_text(answer))]
         dialogue.memory = state, messages
-        return answer
+        return None if dialogue.player.paused and not has_answered else answer
 
     def _input(self, turn: Turn, state: dict[str, Any], earlier: list[Any]) -> Any:
         if not self._keys:
@@ -106,6 +114,28 @@ class LangChainAgent(Adapter):
                 f"{', '.join(_QUESTION_KEYS)} or one of the case's inputs"
             )
         return given | own
+
+
+def _interrupts(result: Any) -> list[Any]:
+    return list(result.get("__interrupt__") or ()) if isinstance(result, dict) else []
+
+
+def _approvals(result: Any, replay: Replay | None) -> dict[str, Any]:
+    """What resumes `HumanInTheLoopMiddleware`, if every call that waits will only be replayed.
+
+    Any other interrupt may stand before code that acts, and its answer is unknown.
+    """
+    approvals = {}
+    for each in _interrupts(result):
+        asked = each.value if isinstance(each.value, dict) else {}
+        names = [request.get("name") for request in asked.get("action_requests") or ()]
+        allowed = [config.get("allowed_decisions") or () for config in asked.get("review_configs") or ()]
+        if not (
+            replay and allowed and replay.real.isdisjoint(names) and all("approve" in e for e in allowed)
+        ):
+            return {}
+        approvals[each.id] = {"decisions": [{"type": "approve"} for _ in names]}
+    return approvals
 
 
 def _parts(runnable: Any) -> Iterator[Any]:

@@ -1,0 +1,221 @@
+"""Faults that plain replay would miss. The stored runs are as ADK's spans give them, and ADK answers."""
+
+import json
+from typing import Any
+
+import pytest
+from google.adk.agents import LlmAgent
+from google.adk.models.base_llm import BaseLlm
+from google.adk.models.llm_response import LlmResponse
+from google.adk.tools import FunctionTool
+from google.genai import types
+
+from spangauge import evaluate
+from spangauge.config import Settings
+from spangauge.datasets import read_cases
+from spangauge.export.exporter import Exporter
+from spangauge.export.picking import NothingToExportError
+from spangauge.store.conversations import Grouping
+from spangauge.store.incidents import IncidentStore
+from spangauge.store.runs import RunFilter
+from spangauge_scorers import Message, ToolCall
+from spangauge_scorers.core.run import MEDIA_GAP
+from tests.support.records import record, verdict
+from tests.support.stored_traffic import AGENT, CHANGE, open_incident, store
+
+NO_ADDRESS = {"type": "pattern", "name": "check", "must_not_match": [r"\w+@\w+", "invented"]}
+COMPLETION = {"type": "completion", "name": "check"}
+WAITS = {"error": "This tool call requires confirmation, please approve or reject."}
+
+
+class Scripted(BaseLlm):
+    reply: Any
+    """Takes the order in question and the results so far. Gives a text, or a tool and its argument."""
+
+    async def generate_content_async(self, llm_request, stream=False):
+        parts = [part for content in llm_request.contents for part in content.parts]
+        order = [part.text for part in parts if part.text][-1].split()[-1]
+        said = self.reply(
+            order, [part.function_response.response for part in parts if part.function_response]
+        )
+        if not isinstance(said, str):
+            said = types.Part.from_function_call(name=said[0], args={"key": said[1]})
+        yield LlmResponse(content=types.ModelContent(said))
+
+
+def look_up(key: str):
+    return {"real": key}
+
+
+def scan(key: str):
+    return {"real": key}
+
+
+def refund(key: str):
+    raise SystemExit("a real tool ran")
+
+
+def agent(reply, name=AGENT, **more):
+    tools = [look_up, scan, FunctionTool(refund, require_confirmation=True)]
+    return LlmAgent(name=name, model=Scripted(model="scripted", reply=reply), tools=tools, **more)
+
+
+def calling(*tools, then="Done."):
+    """Like a real model, it stops at an error. It calls the later tools only about a failing order."""
+
+    def reply(order, results):
+        if results and "error" in results[-1]:
+            return "That gave an error."
+        return (tools[len(results)], order) if len(results) < (len(tools) if "F" in order else 1) else then
+
+    return reply
+
+
+def call(name, key, step=0, **fields):
+    fields = {"result": {"of": key}, "result_captured": True, "failed": False, **fields}
+    return ToolCall(name=name, args={"key": key}, step=step, **fields)
+
+
+def run(number, order, *calls, passed=True, **fields):
+    fields = {"input": f"See {order}", "output": "Done.", "history": [], "agent": AGENT, **fields}
+    return record(number, verdict(passed), at=number, tool_calls=list(calls), **fields)
+
+
+def failing(*calls, **fields):
+    return run(CHANGE + 5, "F1", *calls, passed=False, **fields)
+
+
+@pytest.fixture
+def exported(database, tmp_path):
+    def export(*records, scorer=COMPLETION, format="adk"):
+        store(database, *(run(1 + n, f"H{n}", call("look_up", f"H{n}")) for n in range(2)), *records)
+        Grouping(database).catch_up(0)
+        open_incident(database)
+        entries = Settings.model_validate({"scorers": [scorer]}).scorers
+        made = Exporter(database, scorers=entries).incident(IncidentStore(database).get("i1"))
+        (path := tmp_path / made.file_name(format)).write_bytes(b"".join(made.chunks(format)))
+        return path
+
+    return export
+
+
+def faults(path, answerer, **options):
+    answerer = answerer if isinstance(answerer, LlmAgent) else agent(answerer)
+    return " ".join(each.reason for each in evaluate(path, answerer, **options).gates if not each.passed)
+
+
+def test_repeating_a_call_that_never_returned_is_no_evidence(exported):
+    hung = call("scan", "F1", 1, result=None, result_captured=False, failed=None)
+    path = exported(failing(call("look_up", "F1"), hung, error="CancelledError", output=None))
+    assert "it called scan again" in faults(path, calling("look_up", "scan"))
+    assert not faults(path, calling("look_up", "scan"), real_tools="scan")
+    assert not faults(path, calling("look_up"))
+    assert not faults(path, calling("look_up", "refund"))  # another call, though it has no recording
+
+
+def test_a_healthy_runs_result_does_not_hide_a_call_that_raised(exported):
+    raised = call("look_up", "F1", result=None, result_captured=False, failed=True)
+    path = exported(run(9, "F1", call("look_up", "F1")), failing(raised, error="KeyError", output=None))
+    assert "it called look_up again" in faults(path, calling("look_up"))
+    assert not faults(path, calling("look_up"), real_tools="look_up")
+
+
+def test_a_fix_may_handle_a_failure_that_the_run_survived(exported):
+    path = exported(failing(call("look_up", "F1", result=None, result_captured=False, failed=True)))
+    assert not faults(path, calling("look_up"))
+
+
+def test_a_run_that_hit_a_step_limit_is_held_to_fewer_steps(exported):
+    calls = (call("look_up", "F1", step) for step in range(3))
+    path = exported(failing(*calls, error="LlmCallsLimitExceededError", output=None))
+    assert "in 3 steps or more" in faults(path, calling(*["look_up"] * 3))
+    assert not faults(path, calling(*["look_up"] * 2))
+
+
+def test_a_model_error_is_no_step_limit(exported):
+    path = exported(failing(call("look_up", "F1"), error="ServerError", output=None))
+    assert not faults(path, calling("look_up"))
+
+
+def approved(number, order, passed=True, from_outside=False):
+    waiting = call("refund", order, 1, id="c", result=None if from_outside else WAITS, failed=None)
+    later = [] if from_outside else [call("refund", order, None, id="c")]
+    context = [json.dumps({"tool": "refund", "result": {"of": order}})] if from_outside else []
+    return (
+        run(number, order, call("look_up", order), waiting, paused=True, output=None, session_id=order),
+        run(number + 1, order, *later, passed=passed, resumed=True, context=context, session_id=order),
+    )
+
+
+@pytest.mark.parametrize("from_outside", [False, True])
+def test_a_pause_and_its_resumption_are_one_turn(exported, database, from_outside):
+    broken = approved(CHANGE + 5, "F1", False, from_outside)
+    path = exported(*approved(10, "F0", True, from_outside), *broken, scorer=NO_ADDRESS)
+    assert not faults(path, calling("look_up", "refund"))
+    assert "0.000 is below 1" in faults(path, calling("look_up", "refund", then="It is invented."))
+    assert "it did not call refund" in faults(path, calling("look_up"))
+    paused = faults(path, calling("look_up", "refund"), real_tools="refund")
+    assert "it paused, so there is no evidence" in paused and "guard-" not in paused
+
+    (only,) = Exporter(database).conversation(broken[0].run.id).cases
+    recorded = [(each.name, each.response) for each in only.case.turns[0].tool_responses]
+    assert recorded == [("look_up", {"of": "F1"}), ("refund", {"of": "F1"})]
+    assert len(list(Exporter(database, golden=True).matching(RunFilter(session_id="F0")).cases)) == 1
+
+
+def test_a_resumption_alone_is_left_out(exported):
+    with pytest.raises(NothingToExportError, match="1 resuming a turn whose start is missing"):
+        exported(approved(CHANGE + 5, "F1", False)[1])
+
+
+@pytest.mark.parametrize("format", ["adk", "mlflow"])
+def test_the_agent_that_was_handed_the_conversation_answers(exported, format):
+    history = [
+        Message("user", "A billing problem."),
+        Message("assistant", "For context: [desk] called tool `transfer_to_agent`"),
+        Message("assistant", "Which order?"),
+    ]
+    prompts = []
+
+    def note(callback_context, llm_request):
+        prompts.append([content.role for content in llm_request.contents])
+
+    billing = agent(calling("look_up"), before_model_callback=note)
+    desk = agent(lambda *_: "How can I help?", name="desk", sub_agents=[billing])
+    path = exported(failing(call("look_up", "F1"), history=history), format=format)
+    assert evaluate(path, desk).rows[0].run.output == "Done."
+    assert prompts[0] == ["user", "user", "model", "user"]
+
+
+def test_a_run_with_an_image_is_no_case(exported, database):
+    photo = {"context_gap": MEDIA_GAP}
+    path = exported(run(9, "H9", **photo), failing(), run(CHANGE + 6, "F2", passed=False, **photo))
+    assert sorted(case.turns[0].input for case in read_cases(path)) == ["See F1", "See H0", "See H1"]
+    assert "1 with an image" in json.loads(path.read_text())["description"]
+
+
+def test_a_placeholder_in_the_answer_is_no_evidence(exported):
+    address = "<redacted:e-mail_address:bhaffmppobem>"
+    path = exported(failing(call("look_up", "F1", result={"of": address}), output=address), scorer=NO_ADDRESS)
+
+    def tells(order, results):
+        return f"It is {results[0]['of']}." if results else ("look_up", order)
+
+    assert "redaction hides the fault in 1 of" in faults(path, tells)
+    assert not faults(path, calling("look_up"))
+    path.write_text(path.read_text().replace(address, "bo@example.org"))
+    assert "0.000 is below 1" in faults(path, tells)
+
+
+def test_conversations_that_only_end_alike_are_separate_cases(exported):
+    openings = [("assistant", "Summary: order 1."), ("assistant", "Summary: order 2."), ("user", "Order 3.")]
+    records = (
+        run(CHANGE + 5 + n, "it", passed=False, history=[Message(*each)])
+        for n, each in enumerate(openings * 2)
+    )
+    assert sum(not case.is_guard for case in read_cases(exported(*records))) == 3
+
+
+def test_the_summary_says_that_a_crash_cannot_be_replayed(exported):
+    path = exported(failing(complete=False, output=None))
+    assert "Replay cannot reproduce a killed process" in json.loads(path.read_text())["description"]
