@@ -187,11 +187,14 @@ def test_the_agent_that_was_handed_the_conversation_answers(exported, format):
     assert prompts[0] == ["user", "user", "model", "user"]
 
 
-def test_a_run_with_an_image_is_no_case(exported, database):
+def test_a_run_with_an_image_is_no_case_of_a_gate(exported, database):
     photo = {"context_gap": MEDIA_GAP}
     path = exported(run(9, "H9", **photo), failing(), run(CHANGE + 6, "F2", passed=False, **photo))
     assert sorted(case.turns[0].input for case in read_cases(path)) == ["See F1", "See H0", "See H1"]
     assert "1 with an image" in json.loads(path.read_text())["description"]
+    unchecked = Exporter(database).matching(RunFilter(outcome="fail"))
+    assert sorted(each.run.input for each in unchecked.cases) == ["See F1", "See F2"]
+    assert "From runs with an image, a sound or a file, which a case cannot hold: 1." in unchecked.summary
 
 
 def test_a_placeholder_in_the_answer_is_no_evidence(exported):

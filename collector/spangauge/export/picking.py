@@ -22,6 +22,7 @@ from spangauge_scorers.core.run import MEDIA_GAP
 TURNS_HELD = 1000
 MOST_TURNS_ASKED = 50
 _REPEATING = "repeating another case"
+_WITH_MEDIA = "with an image, a sound or a file, which a case cannot hold"
 
 
 class NothingToExportError(UserError):
@@ -43,12 +44,10 @@ def looks_healthy(stored: StoredRun) -> bool:
     return is_whole and has_passed and not any(call.failed for call in run.all_tool_calls())
 
 
-def _why_not_askable(run: Run) -> str | None:
+def _why_not_askable(run: Run, *, must_be_whole: bool = True) -> str | None:
     if not (run.input or "").strip():
         return "whose input was not captured"
-    return (
-        "with an image, a sound or a file, which a case cannot hold" if run.context_gap == MEDIA_GAP else None
-    )
+    return _WITH_MEDIA if must_be_whole and run.context_gap == MEDIA_GAP else None
 
 
 class _Pick(NamedTuple):
@@ -58,6 +57,7 @@ class _Pick(NamedTuple):
     needs_review: bool
     failed: set[str]
     """The scorers that its turn failed."""
+    lacks_media: bool
 
 
 class _Histories:
@@ -131,6 +131,7 @@ class Picker:
         self._reader, self._reviews = RunReader(database), Reviews(database)
         self._histories, self._turns = _Histories(self._reader), WholeTurns(database)
         self._golden, self._keeps_repeats = golden, keeps_repeats
+        self._is_for_a_gate = golden or whole
         self._taken: dict[str, _Pick] = {}
         self._alike: dict[bytes, list[str]] = {}
         """The ids of the runs taken, by conversation."""
@@ -175,6 +176,8 @@ class Picker:
             summary += f" Asking the same as another case: {twins:,}."
         if waiting := sum(each.needs_review for each in picks):
             summary += f" Marked as needing review, for lack of a correction or a reference: {waiting:,}."
+        if lacking := sum(each.lacks_media for each in picks):
+            summary += f" From runs {_WITH_MEDIA}: {lacking:,}."
         if unended := sum(not each.stored.run.complete for each in picks):
             summary += f" From runs that never ended: {unended:,}."
             summary += " Replay cannot reproduce a killed process, so unchanged code can pass those."
@@ -193,7 +196,7 @@ class Picker:
         run, ids = stored.run, [each.run.id for each in parts]
         self._seen.update(ids)
         self._offered.update(ids)
-        if why := _why_not_askable(run):
+        if why := _why_not_askable(run, must_be_whole=self._is_for_a_gate and not corrected):
             return why
         if self._golden and (self._reviews.corrections(ids) or not looks_healthy(stored)):
             return "not known to be healthy"
@@ -209,5 +212,5 @@ class Picker:
         alike.append(run.id)
         needs_review = not expectations_of(run, corrected, golden=self._golden)
         failed = {score.scorer for score in stored.scores if score.outcome == "fail"}
-        self._taken[run.id] = _Pick(listed, corrected, needs_review, failed)
+        self._taken[run.id] = _Pick(listed, corrected, needs_review, failed, run.context_gap == MEDIA_GAP)
         return None
