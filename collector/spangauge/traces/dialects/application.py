@@ -2,17 +2,22 @@
 
 import ast
 import re
+from itertools import groupby, pairwise
 from typing import Any
 
 from spangauge.traces.dialects.messages import MessagePrompt, as_message, read_message, read_turns
 from spangauge.traces.dialects.step import LIMIT_REACHED, Step
-from spangauge.traces.dialects.values import first_of, mappings, text
+from spangauge.traces.dialects.values import first_of, mapping, mappings, text
 
 _QUESTIONS = ("question", "query", "input", "user_input", "user_message", "message", "prompt", "task")
 _ANSWERS = ("answer", "final_answer", "final_output", "output", "response", "result", "reply", "generation")
 _MESSAGE_REPR = re.compile(
     r"""(?:\w+\()?content=('(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"),? additional_kwargs="""
 )
+_OBJECT_REPR = re.compile(r"<[^\n]* at 0x[0-9a-fA-F]+>")
+_FRAMES = re.compile(r'(?:data|event|id|retry): ?[^\n]*\n(?:\r?\n|data:|event:)|\{"[^\n]*\}\n+\{"')
+"""The start of server-sent events or of JSON lines."""
+_DELTAS = ("delta", "token", "text", "content")
 ROUTE_KEY = r"(?:next\w*|goto|route|jump_to)"
 # LangChain and LangGraph put these in the place of an answer, and return as if all were well.
 _GAVE_UP = re.compile(
@@ -46,7 +51,30 @@ def _out_of_repr(words: str | None) -> str | None:
     return words
 
 
+def joined(chunks: list[str]) -> str:
+    """What a generator gave. Some give the whole text so far each time."""
+    distinct = [chunk for chunk, _ in groupby(filter(None, chunks))]
+    growing = sum(later.startswith(earlier) for earlier, later in pairwise(distinct))
+    return distinct[-1] if growing and 2 * growing >= len(distinct) else "".join(chunks)
+
+
+def _unwrapped(words: str) -> Any:
+    """A returned text may only carry the answer. None leaves the answer to the model's reply."""
+    if _OBJECT_REPR.fullmatch(words):
+        return None
+    if words.endswith("\n") and _FRAMES.match(words):
+        frames = (mapping(line.removeprefix("data:")) for line in words.split("\n") if "{" in line)
+        # A frame with more fields may be anything, such as reasoning or a tool's result.
+        return "".join(text(first_of(f, *_DELTAS)) or "" for f in frames if f and len(f) == 1) or None
+    fields = mapping(words) if words.startswith("{") else None
+    if fields and (fields.get("role") == "assistant" or {"id", "model", "usage"} <= fields.keys()):
+        return fields if _messages_in(fields) else words  # The provider's own response.
+    return words
+
+
 def read_outputs(step: Step, value: Any) -> None:
+    if type(value) is str and (value := _unwrapped(value)) is None:
+        return
     if type(value) is str:
         step.output = value if step.output is None else step.output
         return

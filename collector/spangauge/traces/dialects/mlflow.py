@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from spangauge.traces.dialects.application import read_inputs, read_outputs
+from spangauge.traces.dialects.application import joined, read_inputs, read_outputs
 from spangauge.traces.dialects.bodies import read_bodies
 from spangauge.traces.dialects.messages import result_in
 from spangauge.traces.dialects.step import Kind, Result, Step
@@ -51,7 +51,7 @@ def read(step: Step) -> None:
     else:
         streamed = any(event.name.startswith("mlflow.chunk.item.") for event in step.span.events)
         if streamed and type(returned) is list and all(type(chunk) is str for chunk in returned):
-            returned = "".join(returned)
+            returned = joined(returned)
         read_inputs(step, given)
         read_outputs(step, returned)
 

@@ -1,5 +1,6 @@
 """OpenLLMetry's `traceloop.*` attributes. Its model spans follow the GenAI conventions."""
 
+import re
 from typing import Any
 
 from spangauge.traces.dialects.application import read_inputs, read_outputs
@@ -10,6 +11,8 @@ from spangauge.traces.otlp.records import Span
 KEYS = ("traceloop.span.kind", "llm.request.type", "traceloop.workflow.name")
 _CONTENT_HINT = "TRACELOOP_TRACE_CONTENT=true"
 _KINDS: dict[str, Kind] = {"workflow": "chain", "agent": "agent", "tool": "tool", "task": "detail"}
+_CLASS_NAME = re.compile(r"(?:[A-Z]\w*)?(?:Stream|StreamManager|Response|Reply|Result|Answer|Output|Message)")
+"""An object that cannot be serialised is recorded as its class's name. Any other word may be an answer."""
 
 
 def kind_of(span: Span) -> Kind | None:
@@ -44,7 +47,8 @@ def read(step: Step) -> None:
     else:
         step.agent = step.agent or name
         read_inputs(step, given)
-        read_outputs(step, returned)
+        if not (type(returned) is str and _CLASS_NAME.fullmatch(returned)):
+            read_outputs(step, returned)
 
 
 def _arguments(envelope: Any) -> Any:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from spangauge.traces.dialects.application import joined
 from spangauge.traces.dialects.bodies import read_bodies
 from spangauge.traces.dialects.frameworks.tracing_sdk import TracingSdk
 from spangauge.traces.dialects.genai import TOOL_DEFINITIONS
@@ -33,7 +34,7 @@ class LangSmith(TracingSdk):
             return given, None
         value = returned["output"] if returned.keys() == {"output"} else returned
         if step.kind == "chain" and type(value) is list and value and all(type(v) is str for v in value):
-            value = "".join(value)  # The chunks that a generator gave.
+            value = joined(value)
         return given, Result(value)
 
     def read_model(self, step: Step, given: Any, returned: Any) -> None:

@@ -1,0 +1,105 @@
+"""An app's own functions, as MLflow's and OpenLLMetry's decorators record them."""
+
+import json
+
+import pytest
+
+from spangauge.config import Settings
+from spangauge.scoring import ScoringPlan
+from spangauge.traces.assemble import runs_in
+from spangauge.traces.otlp.records import Event
+from tests.traces.dialects.recorded import span
+from tests.traces.dialects.test_conventions import asks, chat, says
+
+QUESTION = "Where is ORD-73100?"
+ANSWER = "It is parcel PX-48213."
+ORDER = {"order_id": "ORD-73100"}
+PARCEL = {"parcel": "PX-48213"}
+SCHEMA = {"type": "object", "properties": {"order_id": {"type": "string"}}, "additionalProperties": False}
+
+
+def mlflow(number, parent, kind, name, given, *returned, **fields):
+    values = {"mlflow.spanType": kind.upper(), "mlflow.spanFunctionName": name, "mlflow.spanInputs": given}
+    if returned:
+        values["mlflow.spanOutputs"] = returned[0]
+    attributes = {key: json.dumps(value) for key, value in values.items()}
+    return span(number, parent, None, attributes, name=name, scope="mlflow.tracing.provider", **fields)
+
+
+def openllmetry(number, parent, kind, name, given, *returned, **fields):
+    attributes = {
+        "traceloop.span.kind": kind,
+        "traceloop.entity.name": name,
+        "traceloop.entity.input": {"args": [], "kwargs": given},
+    }
+    if returned:
+        attributes["traceloop.entity.output"] = json.dumps(returned[0])
+    return span(number, parent, None, attributes, name=name, scope="traceloop.tracer", **fields)
+
+
+both = pytest.mark.parametrize("traced", [mlflow, openllmetry])
+
+
+def root(traced, *returned, **fields):
+    return traced(1, None, "agent", "support", {"question": QUESTION}, *returned, end=99, **fields)
+
+
+def generator(chunks):
+    top = root(mlflow, chunks, events=(Event("mlflow.chunk.item.0", 0, {}),) if chunks else ())
+    del top.attributes["mlflow.spanFunctionName"]
+    return top
+
+
+def model(number, *parts, result=None, **fields):
+    prompt = [{"role": "user", "parts": [says(QUESTION)]}]
+    if result:
+        prompt.append({"role": "assistant", "parts": [asks("get_order", **ORDER)]})
+        prompt.append({"role": "tool", "parts": [{"type": "tool_call_response", "response": result}]})
+    tools = [{"name": "get_order", "parameters": SCHEMA}]
+    more = {"gen_ai.input.messages": prompt, "gen_ai.tool.definitions": tools} | fields.pop("more", {})
+    return chat(number, *parts, more=more, **fields)
+
+
+def only_run(*spans):
+    (run,) = runs_in(list(spans))
+    return run
+
+
+def failures(run):
+    return [each.name for each in ScoringPlan.from_settings(Settings()).score(run) if each.outcome == "fail"]
+
+
+@pytest.mark.parametrize(
+    ("traced", "returned", "answer"),
+    [
+        (mlflow, "<openai.Stream object at 0x7f8d6aa3d5d0>", ANSWER),
+        (openllmetry, "JSONResponse", ANSWER),
+        (openllmetry, json.dumps({"role": "assistant", "content": ANSWER}), ANSWER),
+        (
+            openllmetry,
+            json.dumps({"id": "c", "model": "m", "usage": None, "choices": [{"message": ["ai", ANSWER]}]}),
+            ANSWER,
+        ),
+        (openllmetry, "Blocked", "Blocked"),
+        (mlflow, "It is parcel ***.", "It is parcel ***."),
+        (mlflow, '{"id": 1, "model": "T", "usage": "low"}', '{"id": 1, "model": "T", "usage": "low"}'),
+        (mlflow, "data: none\nSorry.\n", "data: none\nSorry.\n"),
+    ],
+)
+def test_a_return_value_replaces_the_reply_only_if_it_is_an_answer(traced, returned, answer):
+    assert only_run(root(traced, returned), model(2, says(ANSWER))).output == answer
+
+
+@pytest.mark.parametrize(
+    ("chunks", "answer"),
+    [
+        (["It", " is", "", "", " hidden."], "It is hidden."),
+        (["Wait", "It", "It is", "It is hidden.", "It is hidden."], "It is hidden."),
+        (['data: {"delta": "It is "}\n\n', 'data: {"delta": "***"}\n\n', "data: [DONE]\n\n"], "It is ***"),
+        (['{"token": "It is "}\n', '{"token": "***"}\n'], "It is ***"),
+        (['event: token\ndata: {"type": "text", "text": "It is"}\n\n'], ANSWER),
+        (["data: It is parcel PX-4\n\n", "data: 8213.\n\n"], ANSWER),
+    ],
+)
+def test_the_chunks_of_a_generator_give_one_answer(chunks, answer):
+    assert only_run(generator(chunks), model(2, says(ANSWER))).output == answer
