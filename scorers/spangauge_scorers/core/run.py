@@ -43,6 +43,8 @@ class ToolCall(msgspec.Struct, kw_only=True, gc=False):
     """Where parts of the run went on side by side: ids of a fork and of its branch, and so on inwards."""
     task: int | None = None
     """Where an agent was invoked several times: which of the different things that it was given, from 0."""
+    by_app: bool = False
+    """The application made this call itself: no model was seen to ask for it."""
 
 
 class Usage(msgspec.Struct, gc=False):

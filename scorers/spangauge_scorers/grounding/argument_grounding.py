@@ -78,7 +78,7 @@ class ArgumentGrounding(DeclaredScorer):
                 call_ids.add(call.id)
             args = _without(call.args, files) if files else call.args
             for path, mention in self._mentions(args, (), "other"):
-                if evidence.holds(mention):
+                if evidence.holds(mention) or (call.by_app and not _model_wrote(mention, run)):
                     continue
                 where = f"{call.name}.{'.'.join(path)}"
                 if evidence.gap:  # From here on no verdict can be reached.
@@ -131,6 +131,11 @@ def _as_asked(calls: Sequence[ToolCall], evidence: Evidence, inner: bool = False
             evidence.add(call.args)  # the inner agent's input
             yield from _as_asked(call.children, evidence, inner=True)
         evidence.add_outcome(call)
+
+
+def _model_wrote(mention: Mention, run: Run) -> bool:
+    """An application may take an argument from the model's words, as from a call that is written as text."""
+    return any(mention.text in words for words in (run.output or "", *run.intermediate))
 
 
 def _own_files(call: ToolCall, call_ids: set[str]) -> list[str]:

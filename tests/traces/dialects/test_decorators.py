@@ -103,3 +103,45 @@ def test_a_return_value_replaces_the_reply_only_if_it_is_an_answer(traced, retur
 )
 def test_the_chunks_of_a_generator_give_one_answer(chunks, answer):
     assert only_run(generator(chunks), model(2, says(ANSWER))).output == answer
+
+
+def around(traced, *tools, result=PARCEL):
+    first, last = model(2, asks("get_order", **ORDER)), model(8, says(ANSWER), result=result)
+    return only_run(root(traced, ANSWER), first, *tools, last)
+
+
+@both
+@pytest.mark.parametrize(
+    ("name", "given"),
+    [
+        ("get_order", {"kwargs": ORDER}),
+        ("get_order", ORDER | {"tenant_id": "TEN-40417"}),
+        ("Orders.get_order", ORDER),
+        ("execute", {"name": "get_order", "arguments": ORDER}),
+    ],
+)
+def test_a_traced_tool_is_the_call_that_the_model_asked_for(traced, name, given):
+    run = around(traced, traced(3, 1, "tool", name, given, PARCEL))
+    assert [(call.name, call.args, call.duration_s) for call in run.tool_calls] == [("get_order", ORDER, 0.5)]
+    assert failures(run) == []
+
+
+@both
+def test_a_dispatcher_that_raises_fails_the_call(traced):
+    run = around(traced, traced(3, 1, "tool", "execute", ORDER, failed=True), result="It broke.")
+    assert [(call.name, call.failed) for call in run.tool_calls] == [("get_order", True)]
+
+
+@both
+@pytest.mark.parametrize("start", [1.2, 3, 9])
+def test_a_tool_that_the_app_calls_is_not_held_against_the_model(traced, start):
+    run = around(traced, traced(3, 1, "tool", "audit", ORDER | {"chat_id": "c-77a1b2c3"}, True, start=start))
+    assert {call.name: call.by_app for call in run.tool_calls} == {"get_order": False, "audit": True}
+    assert failures(run) == []
+
+
+@both
+def test_an_id_that_the_app_takes_from_the_models_words_is_checked(traced):
+    call = traced(3, 1, "tool", "get_order", {"order_id": "ORD-99911"}, PARCEL)
+    run = only_run(root(traced, ANSWER), model(2, says("Action: ORD-99911")), call, model(4, says(ANSWER)))
+    assert failures(run) == ["argument_grounding"]

@@ -7,6 +7,7 @@ from collections.abc import Callable, Hashable
 import msgspec
 
 from spangauge.traces.dialects.failures import error_in
+from spangauge.traces.dialects.messages import result_in
 from spangauge.traces.dialects.outline import START, Placed
 from spangauge.traces.dialects.step import CallRequest, Result, Step
 
@@ -66,6 +67,8 @@ def exchanges_in(steps: list[Placed]) -> list[Exchange]:
         for call in exchange.calls:
             if exchange.successor and (call.step is None or call.step.result is None):
                 _recover_results(exchange.calls[: len(requests)], exchange.successor)
+                if len(exchange.calls) > len(requests):
+                    exchange.calls = _pair_by_results(exchange.calls, len(requests))
                 break
         for tool in exchange.tools:
             if tool.is_handoff:
@@ -73,6 +76,24 @@ def exchanges_in(steps: list[Placed]) -> list[Exchange]:
         if len(exchange.calls) > len(exchange.tools):
             _pair_with_agents(exchange, steps)
     return exchanges
+
+
+def _pair_by_results(calls: list[Call], asked: int) -> list[Call]:
+    """A function of another name, such as a dispatcher, ran a request if the model was sent its result."""
+    spare: defaultdict[bytes | None, deque[Step]] = defaultdict(deque)
+    for call in calls[asked:]:
+        if (tool := call.step) and tool.trusts_request and (tool.result or tool.span.failed):
+            spare[_as_sent(tool.result) if tool.result else None].append(tool)
+    for call in calls[:asked]:
+        # One that raised has no result, and the model is told of that in the app's own words.
+        if call.step is None and call.echoed and (queue := spare[_as_sent(call.echoed)] or spare[None]):
+            call.step = queue.popleft()
+    paired = {id(call.step) for call in calls[:asked]}
+    return [call for call in calls if call.request or id(call.step) not in paired]
+
+
+def _as_sent(result: Result) -> bytes:
+    return msgspec.json.encode(result_in(result.value), order="sorted")
 
 
 def _pair_with_agents(exchange: Exchange, steps: list[Placed]) -> None:

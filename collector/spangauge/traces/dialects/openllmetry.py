@@ -13,6 +13,8 @@ _CONTENT_HINT = "TRACELOOP_TRACE_CONTENT=true"
 _KINDS: dict[str, Kind] = {"workflow": "chain", "agent": "agent", "tool": "tool", "task": "detail"}
 _CLASS_NAME = re.compile(r"(?:[A-Z]\w*)?(?:Stream|StreamManager|Response|Reply|Result|Answer|Output|Message)")
 """An object that cannot be serialised is recorded as its class's name. Any other word may be an answer."""
+_OWNERS = re.compile(r"^(?:.*<locals>\.)?(?:[A-Z]\w*\.)*")
+"""A decorator names a tool by its `__qualname__`."""
 
 
 def kind_of(span: Span) -> Kind | None:
@@ -35,7 +37,8 @@ def read(step: Step) -> None:
     known, returned = json_or_text(get("traceloop.entity.output"))
     given, returned = _arguments(given), _return_value(returned)
     if step.kind == "tool":
-        step.tool = step.tool or name
+        step.tool = _OWNERS.sub("", step.tool or name or "") or None
+        step.trusts_request = True
         step.call_id = step.call_id or text(get("traceloop.association.properties.lc_tool_call_id"))
         # The GenAI attributes, where present, hold the same envelopes.
         if "traceloop.entity.input" in step.span.attributes:

@@ -191,7 +191,7 @@ class Step(msgspec.Struct, gc=False):
     error: str | None = None
     """A failure that the span's status does not show."""
     trusts_request: bool = False
-    """Where the model's request is known, its arguments are surer than the span's."""
+    """The span is of a function, whose name and arguments need not be those that the model gave."""
     declaration: ToolDeclaration | None = None
     """For a tool that the instrumentation leaves out of a model's declarations."""
     is_handoff: bool = False

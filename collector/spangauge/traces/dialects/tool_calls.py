@@ -48,6 +48,8 @@ def read_tool_calls(run: Run, steps: Outline, exchanges: list[Exchange], spans: 
             if offered:
                 seen.append((tool_call, offered))
             if call.step:
+                if call.request is None and call.step.trusts_request and not call.step.call_id:
+                    tool_call.by_app = _shows_requests(run, exchange)
                 tool_call.children = calls_inside.setdefault(call.step.span.span_id, tool_call.children)
                 if call.step.declaration or (model and offered is None):
                     unlisted.append(call.step)
@@ -66,6 +68,13 @@ def read_tool_calls(run: Run, steps: Outline, exchanges: list[Exchange], spans: 
     if made:
         read_makers(made, steps, spans)
     return awaits_span
+
+
+def _shows_requests(run: Run, exchange: Exchange) -> bool:
+    """Whether a model's request for a tool that ran here would have been seen."""
+    if run.partial or run.resumed:
+        return False
+    return bool(exchange.model.reply if exchange.model else run.steps and not exchange.place.tool)
 
 
 @once_if_shared
