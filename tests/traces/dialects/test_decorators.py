@@ -145,3 +145,24 @@ def test_an_id_that_the_app_takes_from_the_models_words_is_checked(traced):
     call = traced(3, 1, "tool", "get_order", {"order_id": "ORD-99911"}, PARCEL)
     run = only_run(root(traced, ANSWER), model(2, says("Action: ORD-99911")), call, model(4, says(ANSWER)))
     assert failures(run) == ["argument_grounding"]
+
+
+LANGCHAIN = "opentelemetry.instrumentation.langchain"
+REASONING = says(json.dumps({"type": "reasoning", "summary": [{"text": "Perhaps ZZ-99812."}]}))
+
+
+def test_a_serialised_block_does_not_make_two_calls_of_one():
+    request, block = asks("get_order", **ORDER), says(json.dumps({"type": "function_call"}))
+    twins = model(2, REASONING, block, request, scope=LANGCHAIN), model(3, request, start=2.1, end=2.4)
+    run = only_run(root(openllmetry, ANSWER), *twins, model(8, says(ANSWER), result=PARCEL))
+    assert (run.steps, len(run.tool_calls), run.intermediate) == (2, 1, [])
+
+
+@pytest.mark.parametrize(
+    ("response", "messages"),
+    [("msg_1", [[REASONING, says(ANSWER)]]), ("resp_1", [[REASONING], [says(ANSWER)]])],
+)
+def test_reasoning_is_no_answer_in_mlflows_genai_mode(response, messages):
+    replies = [{"role": "assistant", "parts": parts} for parts in messages]
+    more = {"gen_ai.response.id": response, "gen_ai.output.messages": replies}
+    assert only_run(root(mlflow, None), model(2, more=more, scope="mlflow.tracing.provider")).output == ANSWER

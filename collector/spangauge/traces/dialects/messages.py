@@ -11,6 +11,7 @@ from spangauge_scorers.core.run import ToolDeclaration
 _TEXTS = (None, "text", "input_text", "output_text", "refusal")
 _REQUESTS = ("tool_call", "tool-call", "tool_use", "function_call")
 _RESULTS = ("tool_call_response", "tool-result", "tool_result", "function_call_output")
+_REASONING = ("reasoning", "thinking", "redacted_thinking")
 _CALL_IDS = ("call_id", "tool_call_id", "toolCallId", "tool_use_id", "toolUseId", "id")
 _TEXT_KEYS = ("text", "content", "refusal")
 _VERCEL_OUTPUTS = ("json", "text", "error-json", "error-text")
@@ -105,6 +106,16 @@ def one_reply(turns: list[ModelMessage]) -> ModelMessage | None:
     return ModelMessage(
         "assistant", texts, requests, served=served, has_media=any(turn.has_media for turn in turns)
     )
+
+
+def drop_serialised_blocks(reply: ModelMessage) -> None:
+    """Some instrumentations write a provider's block that they do not know as a text, in JSON."""
+    kinds = _REASONING + _REQUESTS if reply.requests else _REASONING
+    reply.texts = [
+        words
+        for words in reply.texts
+        if not (words.startswith("{") and (mapping(words) or {}).get("type") in kinds)
+    ]
 
 
 class MessagePrompt(Prompt):

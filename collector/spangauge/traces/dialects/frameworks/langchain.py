@@ -4,7 +4,7 @@ from typing import Any
 
 from spangauge.traces.dialects.base import Role
 from spangauge.traces.dialects.frameworks.base import Framework
-from spangauge.traces.dialects.messages import as_message, result_in
+from spangauge.traces.dialects.messages import as_message, drop_serialised_blocks, result_in
 from spangauge.traces.dialects.step import Kind, Result, Step
 from spangauge.traces.dialects.values import mapping, text
 from spangauge.traces.otlp.records import Span
@@ -47,6 +47,8 @@ class LangChain(Framework):
             _note_resumption(step)
         if step.kind == "tool":
             _amend_tool(step)
+        elif step.reply:
+            drop_serialised_blocks(step.reply)
         elif step.kind == "chain" and span.scope == _OPENINFERENCE_SCOPE:
             metadata = _metadata(span)
             step.agent = text(metadata.get("lc_agent_name")) if "langgraph_node" in metadata else span.name

@@ -1,7 +1,10 @@
 """What MLflow does differently, with its own attributes and in its GenAI mode alike."""
 
 from spangauge.traces.dialects.frameworks.base import Framework
+from spangauge.traces.dialects.messages import drop_serialised_blocks, one_reply, read_turns
 from spangauge.traces.dialects.step import Step
+
+_OUTPUT = "gen_ai.output.messages"
 
 
 class MLflow(Framework):
@@ -12,3 +15,7 @@ class MLflow(Framework):
     def amend(self, step: Step) -> None:
         if step.kind == "tool":
             step.trusts_request = True
+        elif step.reply and _OUTPUT in (attributes := step.span.attributes):
+            if str(attributes.get("gen_ai.response.id")).startswith("resp_"):  # Each item is a message.
+                step.reply = one_reply(read_turns(attributes[_OUTPUT])) or step.reply
+            drop_serialised_blocks(step.reply)
