@@ -6,11 +6,11 @@ STOPPED = "cancelled"
 """A user or a timeout stopped the answer. The spans do not show which."""
 
 _ALIASES = {
-    "stop": "end_turn stop_sequence",
+    "stop": "end_turn stop_sequence completed",
     "tool_calls": "tool_calls tool_call tool_use function_call",
     "length": "incomplete max_tokens max_output_tokens model_length model_context_window_exceeded",
     "content_filter": "content_filter content_filtered guardrail_intervened safety image_safety recitation "
-    "blocklist prohibited_content spii",
+    "blocklist prohibited_content spii refusal",
 }
 _STANDARD = {alias: reason for reason, aliases in _ALIASES.items() for alias in aliases.split()}
 

@@ -166,3 +166,42 @@ def test_reasoning_is_no_answer_in_mlflows_genai_mode(response, messages):
     replies = [{"role": "assistant", "parts": parts} for parts in messages]
     more = {"gen_ai.response.id": response, "gen_ai.output.messages": replies}
     assert only_run(root(mlflow, None), model(2, more=more, scope="mlflow.tracing.provider")).output == ANSWER
+
+
+@pytest.mark.parametrize(
+    "more", [{"gen_ai.response.finish_reasons": ["refusal"]}, {"anthropic.message.stop_reason": "max_tokens"}]
+)
+def test_anthropics_stop_reasons_fail_a_run(more):
+    run = only_run(root(openllmetry, "Well"), model(2, says("Well"), more=more))
+    assert failures(run) == ["completion"]
+
+
+CUT = {"type": "ai", "content": "Well", "response_metadata": {"stop_reason": "max_tokens"}}
+
+
+@pytest.mark.parametrize(
+    ("state", "response"),
+    [
+        ("Well", {"generations": [[{"message": CUT}]]}),
+        ({"messages": [CUT]}, {"choices": [{"message": {"role": "assistant", "content": "Well"}}]}),
+    ],
+)
+def test_a_message_of_langchain_says_that_it_was_cut_off(state, response):
+    call = mlflow(2, 1, "chat_model", "ChatAnthropic", QUESTION, response)
+    assert only_run(root(mlflow, state), call).finish_reason == "length"
+
+
+def test_mlflow_keeps_a_tool_messages_status():
+    message = {"type": "tool", "content": "db down", "tool_call_id": "c1", "status": "error"}
+    (call,) = around(mlflow, mlflow(3, 1, "tool", "get_order", ORDER, message)).tool_calls
+    assert (call.id, call.failed, call.error) == ("c1", True, "db down")
+
+
+def test_a_graphs_thread_is_the_conversation_under_mlflow():
+    top = root(mlflow, ANSWER)
+    top.attributes["metadata"] = '{"thread_id": "t1"}'
+    assert only_run(top).session_id == "t1"
+
+
+def test_a_generator_that_gives_nothing_has_an_empty_answer():
+    assert (only_run(generator([])).output, only_run(root(mlflow, [])).output) == ("", "[]")

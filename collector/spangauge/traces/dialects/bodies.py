@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from spangauge.traces.dialects.messages import MessagePrompt, one_reply, read_turns
+from spangauge.traces.dialects.messages import MessagePrompt, one_reply, read_turns, stated_reason
 from spangauge.traces.dialects.step import Step
 from spangauge.traces.dialects.values import first_of, mapping, mappings, text
 
@@ -31,7 +31,8 @@ def _replies(response: Any) -> tuple[Any, str | None]:
     if choices := mappings(first_of(response, "choices", "candidates") or batch):
         details = mapping(choices[0].get("generation_info")) or choices[0]
         reply = first_of(choices[0], "message", "content", "text")
-        return [["assistant", reply] if type(reply) is str else reply], text(details.get("finish_reason"))
+        reason = text(details.get("finish_reason")) or stated_reason(reply)
+        return [["assistant", reply] if type(reply) is str else reply], reason
     if "output" in response:
         reason = (mapping(response.get("incomplete_details")) or {}).get("reason")
         return response["output"], text(reason) or ("stop" if response.get("status") == "completed" else None)

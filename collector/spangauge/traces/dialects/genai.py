@@ -112,6 +112,8 @@ def _read_model(step: Step, attributes: Attributes) -> None:
     if type(reasons := get("gen_ai.response.finish_reasons")) is str:
         reasons = decoded(reasons)
     step.finish_reason = text(reasons[0] if type(reasons) is list and reasons else reasons)
+    if step.finish_reason is None:
+        step.finish_reason = text(get("anthropic.message.stop_reason"))
     step.content_hint = _CONTENT_HINT
 
 

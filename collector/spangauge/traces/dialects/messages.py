@@ -72,6 +72,12 @@ def _read_part(turn: ModelMessage, part: Any) -> None:
         turn.add_other(kind, part)
 
 
+def stated_reason(message: Any) -> str | None:
+    """Why the model stopped, as a message of LangChain keeps it."""
+    metadata = mapping((as_message(message) or {}).get("response_metadata")) or {}
+    return text(first_of(metadata, "finish_reason", "stop_reason"))
+
+
 def add_request(turn: ModelMessage, call: dict[str, Any]) -> None:
     if name := text(first_of(call, "name", "toolName")):
         args = mapping(first_of(call, "arguments", "args", "input") or {})

@@ -4,13 +4,13 @@ from typing import Any
 
 from spangauge.traces.dialects.application import joined, read_inputs, read_outputs
 from spangauge.traces.dialects.bodies import read_bodies
-from spangauge.traces.dialects.messages import result_in
 from spangauge.traces.dialects.step import Kind, Result, Step
 from spangauge.traces.dialects.tokens import read_token_details
 from spangauge.traces.dialects.values import count, first_of, json_or_text, mapping, text
 from spangauge.traces.otlp.records import Span
 
 KEYS = ("mlflow.spanType",)
+FUNCTION_NAME = "mlflow.spanFunctionName"
 _CONTENT_HINT = "mlflow.tracing.configure(span_processors=[])"
 _KINDS: dict[str, Kind] = {
     "AGENT": "agent",
@@ -37,19 +37,20 @@ def read(step: Step) -> None:
     get = step.span.attributes.get
     step.content_hint = _CONTENT_HINT
     step.session_id = text(json_or_text(step.session_id)[1]) or step.session_id
+    step.session_id = step.session_id or text((mapping(get("metadata")) or {}).get("thread_id"))
     _, given = json_or_text(get("mlflow.spanInputs"))
     known, returned = json_or_text(get("mlflow.spanOutputs"))
     if step.kind == "model":
         _read_model(step, given, returned)
     elif step.kind == "tool":
         step.args = given if type(given) is dict else step.args
-        if type(returned) is dict and returned.get("type") == "tool" and "tool_call_id" in returned:
-            step.call_id, returned = text(returned["tool_call_id"]), result_in(returned.get("content"))
         step.result = Result(returned) if known else step.result
     elif step.kind == "retriever":
         step.read_documents(returned)
     else:
         streamed = any(event.name.startswith("mlflow.chunk.item.") for event in step.span.events)
+        # A generator that gave nothing has no chunks. Unlike a function's, its span has no function's name.
+        streamed = streamed or (returned == [] and FUNCTION_NAME not in step.span.attributes)
         if streamed and type(returned) is list and all(type(chunk) is str for chunk in returned):
             returned = joined(returned)
         read_inputs(step, given)

@@ -6,7 +6,7 @@ The graph's node around it returns the whole message, with the provider's calls 
 from typing import Any
 
 from spangauge.traces.dialects import provider
-from spangauge.traces.dialects.messages import as_message, read_message
+from spangauge.traces.dialects.messages import as_message, read_message, stated_reason
 from spangauge.traces.dialects.outline import Placed
 from spangauge.traces.dialects.values import structured
 from spangauge.traces.otlp.records import Span
@@ -14,6 +14,7 @@ from spangauge.traces.otlp.records import Span
 _OUTPUT_BY_SCOPE = {
     "opentelemetry.instrumentation.langchain": "traceloop.entity.output",
     "langfuse-sdk": "langfuse.observation.output",
+    "mlflow.tracing.provider": "mlflow.spanOutputs",
 }
 
 
@@ -28,7 +29,9 @@ def read_node_outputs(models: list[Placed], spans: list[Span]) -> None:
         if not (model and model.reply and type(written) is str):
             continue
         model.used_responses_api = '"id": "resp_' in written
-        message = _last_reply(structured(written)) if provider.is_worth_reading(written) else None
+        is_special = provider.is_worth_reading(written)
+        lacks_reason = model is models[-1].step and not model.finish_reason
+        message = _last_reply(structured(written)) if is_special or lacks_reason else None
         if message is None:
             continue
         # OpenLLMetry writes the blocks of a reply that has no words as JSON text.
@@ -37,7 +40,9 @@ def read_node_outputs(models: list[Placed], spans: list[Span]) -> None:
         # A node may also hand back the conversation as it got it, which ends on an earlier reply.
         if "".join(texts) == "".join(read_message(message).texts):
             model.reply.texts = texts
-            provider.read_objects(model, [blocks, message["response_metadata"]])
+            model.finish_reason = model.finish_reason or stated_reason(message)
+            if is_special:
+                provider.read_objects(model, [blocks, message["response_metadata"]])
 
 
 def _is_copy(words: str, blocks: Any) -> bool:

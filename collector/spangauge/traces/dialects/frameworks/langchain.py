@@ -75,6 +75,11 @@ def _amend_tool(step: Step) -> None:
         step.call_id = step.call_id or text(_metadata(step.span).get("lc_tool_call_id"))
         # A single argument is recorded without its name, so the model's request is the better record.
         step.trusts_request = True
+    read_tool_message(step)
+
+
+def read_tool_message(step: Step) -> None:
+    """A tool of LangChain returns its result inside a message."""
     value = step.result.value if step.result else None
     if type(value) is dict and value.keys() >= {"graph", "update", "goto"}:
         # A command moves the graph on. What the model is told is the last message of its update.

@@ -1,6 +1,7 @@
 """What MLflow does differently, with its own attributes and in its GenAI mode alike."""
 
 from spangauge.traces.dialects.frameworks.base import Framework
+from spangauge.traces.dialects.frameworks.langchain import read_tool_message
 from spangauge.traces.dialects.messages import drop_serialised_blocks, one_reply, read_turns
 from spangauge.traces.dialects.step import Step
 
@@ -15,6 +16,7 @@ class MLflow(Framework):
     def amend(self, step: Step) -> None:
         if step.kind == "tool":
             step.trusts_request = True
+            read_tool_message(step)
         elif step.reply and _OUTPUT in (attributes := step.span.attributes):
             if str(attributes.get("gen_ai.response.id")).startswith("resp_"):  # Each item is a message.
                 step.reply = one_reply(read_turns(attributes[_OUTPUT])) or step.reply
