@@ -32,7 +32,7 @@ class ToolArguments(DeclaredScorer):
                 return self.broke(f"Cannot read {ACTUAL_CALLS}: {error}.", "bad_reference")
         elif not run.tool_calls_known:
             return self.without_calls()
-        calls = [call for call in run.all_tool_calls() if not (call.by_app or call.name in FRAMEWORK_CALLS)]
+        calls = [call for call in run.all_tool_calls() if call.name not in FRAMEWORK_CALLS]
         if not calls:
             return self.without_all_spans(run) or self.scored(1.0, "No tool was called.")
         if run.tools is None:
@@ -42,6 +42,8 @@ class ToolArguments(DeclaredScorer):
         faults: list[Misfit] = []
         unknown = None
         for number, call in enumerate(calls, 1):
+            if call.by_app:
+                continue
             if call.name in tools.declared:
                 misfits, doubt = tools.check(call)
                 unknown = unknown or doubt

@@ -8,6 +8,7 @@ from spangauge.config import Settings
 from spangauge.scoring import ScoringPlan
 from spangauge.traces.assemble import runs_in
 from spangauge.traces.otlp.records import Event
+from spangauge_scorers import ToolArguments
 from tests.traces.dialects.recorded import span
 from tests.traces.dialects.test_conventions import asks, chat, says
 
@@ -205,3 +206,9 @@ def test_a_graphs_thread_is_the_conversation_under_mlflow():
 
 def test_a_generator_that_gives_nothing_has_an_empty_answer():
     assert (only_run(generator([])).output, only_run(root(mlflow, [])).output) == ("", "[]")
+
+
+def test_masked_model_calls_leave_the_arguments_unchecked():
+    masked = mlflow(2, 1, "chat_model", "Completions", "[REDACTED]", "[REDACTED]")
+    run = only_run(root(mlflow, ANSWER), masked, mlflow(3, 1, "tool", "get_order", ORDER, PARCEL))
+    assert ToolArguments()(run=run).outcome == "skipped"
