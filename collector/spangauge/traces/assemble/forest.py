@@ -12,6 +12,7 @@ from spangauge.traces.assemble.held import Held
 from spangauge.traces.assemble.make_up import name_of
 from spangauge.traces.assemble.trace import OpenTrace
 from spangauge.traces.dialects.base import Role
+from spangauge.traces.dialects.mlflow import answers_with
 from spangauge.traces.dialects.twins import is_execution
 from spangauge.traces.otlp.records import Span
 
@@ -132,13 +133,16 @@ def _descend(top: Held, children: dict[bytes, list[Held]]) -> list[Held]:
 def _role(held: Held, children: dict[bytes, list[Held]]) -> Role:
     if held.role is not Role.FUNCTION:
         return held.role
-    pending = [held]
+    pending, agents = [held], []
     for each in pending:
         if each.role is Role.STEP:
             return Role.CHAIN
         if each.role in (Role.OTHER, Role.FUNCTION):
             pending += children.get(each.span.span_id, ())
-    return Role.OTHER
+        else:
+            agents.append(each.span)
+    held.is_batch = held.is_batch or len({agent.name for agent in agents}) < len(agents)
+    return Role.CHAIN if agents and not held.is_batch and answers_with(held.span, agents) else Role.OTHER
 
 
 def _sort_tree(top: Held, anchored: bool, children: dict[bytes, list[Held]], forest: Forest) -> None:

@@ -13,6 +13,8 @@ class Held(msgspec.Struct, gc=False):
     is_saved: bool = False
     is_restored: bool = False
     """It was read back from the store, and so is redacted."""
+    is_batch: bool = False
+    """A function that called one agent twice. That still holds once some of its runs have closed."""
 
 
 class HeldLog(msgspec.Struct, gc=False):

@@ -22,7 +22,10 @@ class Role(IntEnum):
     It still roots a run if its parent is remote, is a span that arrived, or does not exist.
     """
     FUNCTION = 3
-    """Any traced function, such as a web handler. It counts as a CHAIN if it calls a model or tool itself."""
+    """Any traced function, such as a web handler.
+
+    It counts as a CHAIN if it calls a model or tool itself, or answers one request with the help of agents.
+    """
     CHAIN = 4
     """A whole application, one node of a graph, or nothing to do with agents.
 

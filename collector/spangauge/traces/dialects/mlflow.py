@@ -1,9 +1,12 @@
 """MLflow's `mlflow.*` attributes. Every value is JSON text, even a plain name."""
 
+from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 from spangauge.traces.dialects.application import joined, read_inputs, read_outputs
 from spangauge.traces.dialects.bodies import read_bodies
+from spangauge.traces.dialects.messages import as_message
 from spangauge.traces.dialects.step import Kind, Result, Step
 from spangauge.traces.dialects.tokens import read_token_details
 from spangauge.traces.dialects.values import count, first_of, json_or_text, mapping, text
@@ -12,6 +15,7 @@ from spangauge.traces.otlp.records import Span
 KEYS = ("mlflow.spanType",)
 FUNCTION_NAME = "mlflow.spanFunctionName"
 _CONTENT_HINT = "mlflow.tracing.configure(span_processors=[])"
+_MOST_ARGUMENTS = 64
 _KINDS: dict[str, Kind] = {
     "AGENT": "agent",
     "CHAIN": "chain",
@@ -31,6 +35,31 @@ def kind_of(span: Span) -> Kind | None:
 def is_plain_function(span: Span) -> bool:
     """What `@mlflow.trace` gives without a span type."""
     return span.attributes.get("mlflow.spanType") == '"UNKNOWN"'
+
+
+def answers_with(function: Span, agents: list[Span]) -> bool:
+    """Whether a function is one turn: it hands an argument to an agent, and then answers or fails.
+
+    A batch job hands on the items of a list, and not the list itself.
+    """
+    given = list(_arguments(function))
+    if not any(value in given for agent in agents for value in _arguments(agent)):
+        return False
+    read(step := Step("chain", function))
+    # A single word, such as "ok", only acknowledges the request.
+    return function.failed or bool(step.output and not (step.output.isascii() and step.output.isalpha()))
+
+
+def _arguments(span: Span) -> Iterator[Any]:
+    """The texts and lists that it took, also inside an object or as the last message of a chat."""
+    pending: list[Any] = [mapping(span.attributes.get("mlflow.spanInputs"))]
+    for value in islice(pending, _MOST_ARGUMENTS):
+        if type(value) is dict:
+            pending += value.values()
+        elif value and type(value) in (str, list):
+            yield value
+            if type(value) is list and (message := as_message(value[-1])):
+                pending.append(message.get("content"))
 
 
 def read(step: Step) -> None:
