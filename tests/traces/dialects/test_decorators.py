@@ -209,6 +209,48 @@ def test_a_generator_that_gives_nothing_has_an_empty_answer():
 
 
 def test_masked_model_calls_leave_the_arguments_unchecked():
-    masked = mlflow(2, 1, "chat_model", "Completions", "[REDACTED]", "[REDACTED]")
-    run = only_run(root(mlflow, ANSWER), masked, mlflow(3, 1, "tool", "get_order", ORDER, PARCEL))
+    masked = [mlflow(at, 1, "chat_model", "Completions", "[REDACTED]", "[REDACTED]") for at in (2, 4)]
+    masked[0].attributes["mlflow.chat.tools"] = json.dumps([{"name": "get_order", "parameters": SCHEMA}])
+    call = mlflow(3, 1, "tool", "get_order", "[REDACTED]", "[REDACTED]")
+    run = only_run(root(mlflow, ANSWER), *masked, call)
     assert ToolArguments()(run=run).outcome == "skipped"
+
+
+def function_around(given, *returned, agents=("primary", "backup"), **fields):
+    """The first agent fails, and the second answers."""
+    first, second = ({"messages": [["user", QUESTION]]}, {"q": QUESTION})
+    spans = [
+        mlflow(1, None, "unknown", "handle", given, *returned, end=99, **fields),
+        mlflow(2, 1, "agent", agents[0], first, failed=True),
+        mlflow(3, 1, "agent", agents[1], second, ANSWER, end=5),
+        model(4, says(ANSWER), parent=3),
+    ]
+    return [(run.status, run.output) for run in runs_in(spans)]
+
+
+def test_a_function_that_answers_with_agents_is_one_run():
+    assert function_around({"request": {"text": QUESTION}}, "It is hidden.") == [("ok", "It is hidden.")]
+    assert function_around({"question": QUESTION}, failed=True) == [("error", None)]
+
+
+def test_a_batch_job_or_a_handler_without_an_answer_is_no_run():
+    apart = [("error", None), ("ok", ANSWER)]
+    assert function_around({"questions": [QUESTION]}, "All done.") == apart
+    assert function_around({"question": QUESTION}, "All done.", agents=("support", "support")) == apart
+    assert function_around({"question": QUESTION}, "ok") == apart
+    assert function_around({"question": QUESTION}, "<JSONResponse object at 0x7f>") == apart
+
+
+@both
+@pytest.mark.parametrize(
+    ("earlier", "failed"), [("Let me look.", []), ("See TCK-55120.", ["answer_grounding"])]
+)
+def test_an_id_that_the_app_adds_to_the_answer_is_not_invented(traced, earlier, failed):
+    first, last = model(2, says(earlier), asks("get_order", **ORDER)), model(8, says(ANSWER), result=PARCEL)
+    assert failures(only_run(root(traced, f"See TCK-55120. {ANSWER}"), first, last)) == failed
+
+
+def test_an_mlflow_function_that_never_returned_is_a_timeout():
+    steps = model(2, asks("get_order", **ORDER)), mlflow(3, 1, "tool", "get_order", ORDER, end=99)
+    assert only_run(root(mlflow), *steps).error == only_run(root(mlflow)).error == "CancelledError"
+    assert only_run(root(mlflow, None), *steps).error is None

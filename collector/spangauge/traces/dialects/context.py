@@ -57,11 +57,26 @@ def read_context(run: Run, steps: Outline) -> None:
         # The result of a tool around it stands in for the documents.
         if step.documents is None and not placed.tool:
             run.context_gap = "the retrieved documents were not captured"
+    if said and run.output != said[-1] and (added := _added_by_the_app(run, steps, said[-1])):
+        found.append((len(starts), added))
     if run.context_gap == _KEPT_TURNS:
         run.history = run.history or None
     if found:
         found.sort(key=lambda entry: entry[0])
         run.context_steps, run.context = [number for number, _ in found], [words for _, words in found]
+
+
+def _added_by_the_app(run: Run, steps: Outline, reply: str) -> str:
+    """What stands around the last reply in the answer, such as a ticket's id. No model made that up."""
+    if run.partial or not run.output or reply not in run.output:
+        return ""
+    added = run.output
+    replies = [each.step.reply for each in steps.models + steps.asides]
+    for words in sorted(
+        {words for each in replies if each for words in each.texts}, key=lambda w: (-len(w), w)
+    ):
+        added = added.replace(words.strip() or words, " ")
+    return added.strip()
 
 
 def _without_quotes(words: str, said: Iterable[str]) -> str:

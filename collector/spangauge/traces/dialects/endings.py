@@ -43,7 +43,7 @@ def read_ending(run: Run, root: Span, own: list[Step]) -> None:
         cause = next(named, causes[0])
         run.error, run.error_message = error_type(cause), error_message(cause)
     elif not has_left and (cut := _cut_short(root, own)):
-        callee = "an answer" if cut.kind == "agent" else cut.tool or cut.requested_model or "its model"
+        callee = (cut.requested_model or "its model") if cut.kind == "model" else cut.tool or "an answer"
         run.error, run.error_message = "CancelledError", f"The run was stopped while it waited for {callee}."
 
 
@@ -56,7 +56,7 @@ def _cut_short(root: Span, own: list[Step]) -> Step | None:
     if not (cancelled := [step for step in own if step.was_cancelled in marks]):
         return None
     cut = max(cancelled, key=lambda step: step.span.end_ns)
-    if cut.kind == "agent":
+    if cut.kind in ("agent", "chain"):
         return None if _has_answer(own) else cut
     if cut.kind == "model" and _had_answered(own):  # an app may give up on a title or a spare branch
         return None

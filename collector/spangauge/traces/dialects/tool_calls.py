@@ -74,7 +74,10 @@ def _shows_requests(run: Run, exchange: Exchange) -> bool:
     """Whether a model's request for a tool that ran here would have been seen."""
     if run.partial or run.resumed:
         return False
-    return bool(exchange.model.reply if exchange.model else run.steps and not exchange.place.tool)
+    if (model := exchange.model) is None:
+        return bool(run.steps and not exchange.place.tool)
+    # A masked reply reads as one that asked for nothing, but it has no finish reason.
+    return bool(model.reply and (model.reply.requests or model.finish_reason or not exchange.successor))
 
 
 @once_if_shared
