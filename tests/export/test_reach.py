@@ -132,9 +132,18 @@ def test_a_run_that_hit_a_step_limit_is_held_to_fewer_steps(exported):
     assert not faults(path, calling(*["look_up"] * 2))
 
 
-def test_a_model_error_is_no_step_limit(exported):
-    path = exported(failing(call("look_up", "F1"), error="ServerError", output=None))
+@pytest.mark.parametrize("error", ["ServerError", "RateLimitError"])
+def test_a_model_error_is_no_step_limit(exported, error):
+    path = exported(failing(call("look_up", "F1"), call("refund", "F1", 1), error=error, output=None))
+    assert not faults(path, calling("look_up", "refund"))
+
+
+def test_a_call_beside_the_one_that_raised_is_not_blamed(exported):
+    lost = {"result": None, "result_captured": False}
+    calls = call("refund", "F1", failed=True, **lost), call("look_up", "F1", failed=None, **lost)
+    path = exported(run(9, "F1", call("look_up", "F1")), failing(*calls, error="KeyError", output=None))
     assert not faults(path, calling("look_up"))
+    assert "it called refund again" in faults(path, calling("refund"))
 
 
 def approved(number, order, passed=True, from_outside=False):
@@ -163,9 +172,10 @@ def test_a_pause_and_its_resumption_are_one_turn(exported, database, from_outsid
     assert len(list(Exporter(database, golden=True).matching(RunFilter(session_id="F0")).cases)) == 1
 
 
-def test_a_resumption_alone_is_left_out(exported):
+def test_a_resumption_alone_is_left_out_of_a_gate(exported, database):
     with pytest.raises(NothingToExportError, match="1 resuming a turn whose start is missing"):
         exported(approved(CHANGE + 5, "F1", False)[1])
+    assert len(list(Exporter(database).matching(RunFilter(outcome="fail")).cases)) == 1
 
 
 @pytest.mark.parametrize("format", ["adk", "mlflow"])
@@ -217,6 +227,11 @@ def test_conversations_that_only_end_alike_are_separate_cases(exported):
         for n, each in enumerate(openings * 2)
     )
     assert sum(not case.is_guard for case in read_cases(exported(*records))) == 3
+
+
+def test_a_golden_set_asks_a_question_once_whatever_the_greeting(database):
+    store(database, *(run(n, "it", history=[Message("assistant", f"Hello {n}")]) for n in (1, 2)))
+    assert len(list(Exporter(database, golden=True).matching(RunFilter()).cases)) == 1
 
 
 def test_the_summary_says_that_a_crash_cannot_be_replayed(exported):

@@ -230,12 +230,8 @@ def test_the_examples_pass_and_fail_as_they_say(example, monkeypatch, capsys):
         assert (exit_.value.code, "REALLY REFUNDED" in said) == (status, bool(more)), said
 
 
-def test_an_approval_is_given_only_for_a_call_that_is_replayed(really_ran):
+def test_a_call_that_needs_approval_pauses_the_turn(really_ran):
     middleware = [HumanInTheLoopMiddleware({"refund": True})]
     graph = shops.langgraph(calling(LOOK_UP, REFUND), middleware=middleware, checkpointer=InMemorySaver())
     (row,) = rows_of(graph)
-    assert (
-        row.run.status == "ok" and [call.result for call in row.run.tool_calls] == [{"was": "recorded"}] * 2
-    )
-    (row,) = rows_of(graph, real_tools="refund")
     assert (row.run.status, row.run.output, really_ran) == ("paused", None, [])

@@ -23,13 +23,11 @@ class FallenScorer(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=Tru
 
 
 class LostCall(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
-    """A call of the failing run that has no result, so replay cannot show what follows it."""
+    """A call that ended the failing run, by raising or never returning. Any recording would hide that."""
 
     name: str
     args: dict[str, Any] | None = None
     """None stands for any."""
-    ended_run: bool = False
-    """It raised or never returned. Another run's result would hide just that."""
 
     def matches(self, call: ToolCall) -> bool:
         return call.name == self.name and (self.args is None or stands_for(self.args, call.args))

@@ -69,16 +69,15 @@ def _fault_of_case(gate: CaseGate, turns: list[TurnResult]) -> str | None:
 def _out_of_reach(gate: CaseGate, turns: list[TurnResult]) -> str | None:
     """Why the attempt is no evidence of a fix: it went the failing run's way, as far as replay can follow."""
     for call in (call for turn in turns for call in turn.unrecorded):
-        if lost := next((each for each in gate.lost_calls if each.matches(call)), None):
-            fate = "raised or never returned" if lost.ended_run else "left no result"
-            return f"it called {call.name} again, which {fate} in production; only --real-tool can test that"
+        if any(each.matches(call) for each in gate.lost_calls):
+            return f"it called {call.name} again, which raised or hung in production; try --real-tool"
     run = turns[-1].run
     if gate.too_many_steps and steps_with_calls(run) >= gate.too_many_steps:
         return (
             f"it called tools in {counted(gate.too_many_steps, 'step')} or more, which ended the run before"
         )
     if gate.resumed and run.paused:
-        return "it paused, so there is no evidence of what follows the pause, where the run failed"
+        return "it paused, so there is no evidence of what failed after the pause; try it without approvals"
     return None
 
 

@@ -28,7 +28,7 @@ class Recordings:
 
     def find(self, case: Case, turn: Turn, call: ToolCall, repeats: int) -> ToolResponse | None:
         """`repeats` counts the same calls earlier in the turn, so that a retry gets the retry's result."""
-        if case.gate and any(each.ended_run and each.matches(call) for each in case.gate.lost_calls):
+        if case.gate and any(each.matches(call) for each in case.gate.lost_calls):
             return None
         namesakes = [each for each in turn.tool_responses if each.name == call.name]
         own = [each for each in namesakes if each.args == call.args]

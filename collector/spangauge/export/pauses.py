@@ -18,7 +18,8 @@ class WholeTurns:
 
     def of(self, listed: StoredRun) -> StoredRun | None:
         """The turn, under this run's ids. None if the run, or the start of its turn, is not in the store."""
-        return joined(self.parts_of(listed), listed.run.id)
+        parts = self.parts_of(listed)
+        return None if lacks_its_start(parts) else joined(parts, listed.run.id)
 
     def parts_of(self, listed: StoredRun) -> list[StoredRun]:
         if (stored := self._reader.whole(listed)) is None:
@@ -35,7 +36,11 @@ class WholeTurns:
                 if not (after and resumes(after.run, parts[-1].run)):
                     break
                 parts.append(after)
-        return [] if parts[0].run.resumed else parts
+        return parts
+
+
+def lacks_its_start(parts: list[StoredRun]) -> bool:
+    return bool(parts) and parts[0].run.resumed
 
 
 def resumes(run: Run, before: Run) -> bool:

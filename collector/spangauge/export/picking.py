@@ -10,7 +10,7 @@ from spangauge.base.text import counted
 from spangauge.export.borrowing import Lender
 from spangauge.export.cases import case_of, expectations_of, history_from
 from spangauge.export.evalset import EvalSet, Exported
-from spangauge.export.pauses import WholeTurns, joined, resumes
+from spangauge.export.pauses import WholeTurns, joined, lacks_its_start, resumes
 from spangauge.monitor.causes.questions import question_key
 from spangauge.store import Database
 from spangauge.store.conversations import ConversationReader
@@ -90,7 +90,7 @@ class _Cases:
     def __iter__(self) -> Iterator[Exported]:
         lender = Lender(self.reader)
         for pick in self.picks:
-            if (stored := self.turns.of(pick.stored)) is None:
+            if (stored := joined(self.turns.parts_of(pick.stored), pick.stored.run.id)) is None:
                 raise UserError(f"Run {pick.stored.run.id} was deleted during the export. Export again.")
             earlier = self._earlier_turns(stored.run)
             corrections = self.reviews.corrections([each.run.id for each in earlier])
@@ -153,12 +153,12 @@ class Picker:
         for listed in sorted(
             runs, key=lambda each: (each.run.id not in corrections, not each.run.expectations)
         ):
-            run_id, correction = listed.run.id, corrections.get(listed.run.id)
-            if most is not None and count >= most and correction is None:
+            run_id = listed.run.id
+            if most is not None and count >= most and run_id not in corrections:
                 break
             if run_id not in self._seen:
                 self._seen.add(run_id)
-                if reason := self._take_one(listed, correction.expectations() if correction else {}):
+                if reason := self._take_one(listed):
                     self._left_out[reason] += 1
                 else:
                     count += 1
@@ -184,23 +184,27 @@ class Picker:
         readers = self._reader, self._turns, self._reviews, self._histories
         return EvalSet(title, summary, _Cases(*readers, picks, self._golden, self._conversations))
 
-    def _take_one(self, listed: StoredRun, corrected: dict[str, Any]) -> str | None:
+    def _take_one(self, listed: StoredRun) -> str | None:
         """Returns why the run is left out, if it is."""
         parts = self._turns.parts_of(listed)
         if (stored := joined(parts, listed.run.id)) is None:
-            return (
-                "resuming a turn whose start is missing"
-                if self._reader.whole(listed)
-                else "deleted meanwhile"
-            )
+            return "deleted meanwhile"
         run, ids = stored.run, [each.run.id for each in parts]
         self._seen.update(ids)
         self._offered.update(ids)
-        if why := _why_not_askable(run, must_be_whole=self._is_for_a_gate and not corrected):
+        corrections = self._reviews.corrections(ids)
+        given = (corrections[each].expectations() for each in ids if each in corrections)
+        corrected = {key: value for each in given for key, value in each.items()}
+        must_be_whole = self._is_for_a_gate and not corrected
+        if why := _why_not_askable(run, must_be_whole=must_be_whole):
             return why
-        if self._golden and (self._reviews.corrections(ids) or not looks_healthy(stored)):
+        if must_be_whole and lacks_its_start(parts):
+            return "resuming a turn whose start is missing"
+        if self._golden and (corrections or not looks_healthy(stored)):
             return "not known to be healthy"
-        alike = self._alike.setdefault(question_key(run, self._histories.of(run)), [])
+        # As `references`, a golden set is looked up by what the user said.
+        question = question_key(run, self._histories.of(run), with_opening=not self._golden)
+        alike = self._alike.setdefault(question, [])
         if alike and not (corrected or self._keeps_repeats):
             return _REPEATING
         reviews = (review for each in ids for review in self._reviews.of(each).scores)

@@ -1,5 +1,6 @@
 """What replay cannot reproduce of a failing run. The gate must know, or it passes the broken release."""
 
+import re
 from contextlib import suppress
 
 import msgspec
@@ -13,28 +14,28 @@ from spangauge_scorers import Run
 from spangauge_scorers.core.finish_reasons import FORCED_ANSWER, standard_reason
 from spangauge_scorers.leaks.placeholders import MARK
 
+_STEP_LIMIT = re.compile(r"(?<!Rate)Limit|Recursion|Convergence|Max(?:Turns|Steps|Iter)")
+"""In the type of an error. Each framework has a name of its own for it."""
+
 
 def lost_calls(run: Run, healthy: HealthyRuns) -> list[LostCall]:
-    if not run.complete:  # a killed process says nothing about the call that it was in
+    """A killed process says nothing about the call that it was in."""
+    if run.status != "error" or not run.tool_calls:
         return []
-    lost = []
-    for top in run.tool_calls:
-        is_last = top.step == run.tool_calls[-1].step if top.step is not None else top is run.tool_calls[-1]
-        ended_run = is_last and run.error is not None
-        for call in Run(tool_calls=[top]).all_tool_calls():
-            # A failure that the run survived needs no recording: replay answers with an error too.
-            if not call.result_captured and call.result is None and (ended_run or not call.failed):
-                # Nothing shows that other arguments would help a tool that has never been seen to return.
-                is_new = bool(healthy) and call is top and call.name not in healthy.tools
-                is_any = ended_run and is_new and not call.failed
-                lost.append(LostCall(call.name, None if is_any else call.args, ended_run))
-    return lost
+    last = run.tool_calls[-1]
+    tops = [last] if last.step is None else [call for call in run.tool_calls if call.step == last.step]
+    calls = [e for e in Run(tool_calls=tops).all_tool_calls() if not e.result_captured and e.result is None]
+    # A call that raised takes those beside it down too.
+    raised = [call for call in calls if call.failed and "Cancelled" not in (call.error or "")]
+    # Nothing shows that other arguments would help a tool that has never been seen to return.
+    new = {call.name for call in tops if not call.failed} - healthy.tools if healthy else set()
+    return [LostCall(call.name, None if call.name in new else call.args) for call in raised or calls]
 
 
 def too_many_steps(run: Run, healthy: HealthyRuns) -> int | None:
-    """Each framework names its limit differently, so this goes by a run that outlasted every healthy one."""
-    was_cut_off = run.error is not None or standard_reason(run.finish_reason or "") == FORCED_ANSWER
-    if not (was_cut_off and healthy) or any(each.ended_run for each in lost_calls(run, healthy)):
+    """None unless a limit cut the run off, after more steps than any healthy run took."""
+    is_forced = standard_reason(run.finish_reason or "") == FORCED_ANSWER
+    if not (healthy and (is_forced or _STEP_LIMIT.search(run.error or ""))):
         return None
     return steps if (steps := steps_with_calls(run)) > healthy.most_steps else None
 

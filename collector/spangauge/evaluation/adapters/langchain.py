@@ -39,8 +39,7 @@ def adapt(given: Any) -> Adapter | None:
 class LangChainAgent(Adapter):
     def __init__(self, runnable: Any) -> None:
         _hook_tools()
-        self._can_resume = bool(getattr(runnable, "checkpointer", None))
-        if self._can_resume:  # Cases must stay out of the real one.
+        if getattr(runnable, "checkpointer", None):  # Cases must stay out of the real one.
             from langgraph.checkpoint.memory import InMemorySaver
 
             runnable = runnable.copy({"checkpointer": InMemorySaver()})
@@ -76,11 +75,8 @@ class LangChainAgent(Adapter):
         watcher = _Watcher(dialogue.player)
         config = {"configurable": {"thread_id": uuid.uuid4().hex}, "callbacks": [watcher]}
         result = await self._runnable.ainvoke(self._input(turn, state, earlier), config)
-        while self._can_resume and (approvals := _approvals(result, self.replay)):
-            from langgraph.types import Command
-
-            result = await self._runnable.ainvoke(Command(resume=approvals), config)
-        dialogue.player.paused = bool(_interrupts(result))
+        # Never resumed: what waits for a person may be code that acts, and that no replay holds back.
+        dialogue.player.paused = isinstance(result, dict) and bool(result.get("__interrupt__"))
         state = result if self._is_graph and isinstance(result, dict) else state
         if isinstance(result, dict) and (messages := result.get("messages")):
             messages = convert_to_messages(messages)
@@ -114,28 +110,6 @@ class LangChainAgent(Adapter):
                 f"{', '.join(_QUESTION_KEYS)} or one of the case's inputs"
             )
         return given | own
-
-
-def _interrupts(result: Any) -> list[Any]:
-    return list(result.get("__interrupt__") or ()) if isinstance(result, dict) else []
-
-
-def _approvals(result: Any, replay: Replay | None) -> dict[str, Any]:
-    """What resumes `HumanInTheLoopMiddleware`, if every call that waits will only be replayed.
-
-    Any other interrupt may stand before code that acts, and its answer is unknown.
-    """
-    approvals = {}
-    for each in _interrupts(result):
-        asked = each.value if isinstance(each.value, dict) else {}
-        names = [request.get("name") for request in asked.get("action_requests") or ()]
-        allowed = [config.get("allowed_decisions") or () for config in asked.get("review_configs") or ()]
-        if not (
-            replay and allowed and replay.real.isdisjoint(names) and all("approve" in e for e in allowed)
-        ):
-            return {}
-        approvals[each.id] = {"decisions": [{"type": "approve"} for _ in names]}
-    return approvals
 
 
 def _parts(runnable: Any) -> Iterator[Any]:
