@@ -78,3 +78,12 @@ def test_a_handoff_that_is_a_call_decides_by_its_arguments():
         for name, tools in (("front", ["handoff_to_agent"]), ("clerk", ["find", "handoff_to_agent"]))
     ]
     assert outcome(*rounds, scope="strands.telemetry.tracer") == "fail"
+
+
+def test_a_draft_beside_a_handoff_that_is_a_call_is_a_new_task():
+    rounds = [
+        (name, [*tools, "handoff_to_agent"], message(words))
+        for draft in DRAFTS
+        for name, tools, words in (("writer", [], draft), ("critic", ["read_guide"], "Too long."))
+    ]
+    assert outcome(*rounds, scope="strands.telemetry.tracer") == "pass"

@@ -22,13 +22,14 @@ def read_makers(made: list[tuple[ToolCall, Call, Exchange]], steps: Outline, spa
     calls = [*filter(None, origins), *(each.step for each in steps.models)]
     paths = _branches(spans, {step.span.span_id for step in calls}) if len(made) > 1 else {}
     is_team = len(set(agents.values())) > 1
-    tasks = _tasks(steps, agents) if len(set(agents.values())) < len(agents) else {}
-    if tasks:
-        # A handoff that is a call shows in its own arguments whether the job has changed.
+    tasks: dict[bytes, int] = {}
+    if len(set(agents.values())) < len(agents):
         passing = {exchange.place.agent for _, call, exchange in made if _is_handoff(call, exchange)}
-        tasks = {agent: task for agent, task in tasks.items() if agent not in passing}
-    for (tool_call, _, exchange), origin in zip(made, origins, strict=True):
-        tool_call.task = tasks.get(exchange.place.agent)
+        tasks = _tasks(steps, agents, passing)
+    for (tool_call, call, exchange), origin in zip(made, origins, strict=True):
+        # A handoff that is a call shows in its own arguments whether the job has changed.
+        if tasks and not _is_handoff(call, exchange):
+            tool_call.task = tasks.get(exchange.place.agent)
         if is_team:
             tool_call.agent = agents.get(exchange.place.agent)
         if origin:
@@ -41,13 +42,14 @@ def _is_handoff(call: Call, exchange: Exchange) -> bool:
     return framework is not None and call.name == framework.handoff_tool
 
 
-def _tasks(steps: Outline, agents: dict[bytes, str | None]) -> dict[bytes, int]:
+def _tasks(steps: Outline, agents: dict[bytes, str | None], passing: set[bytes]) -> dict[bytes, int]:
     """By an agent's span id. Its instructions count too, since a loop may pass a draft in them."""
     replies = [(each.agent, reply) for each in steps.models if (reply := each.step.reply) and reply.texts]
     last_words = {agent: reply.text for agent, reply in replies}
     filler = {
         reply.text for _, reply in replies if reply.requests and len(reply.text or "") <= _LONGEST_FILLER
     }
+    has_drafts = len({reply.text for _, reply in replies if len(reply.text or "") > _LONGEST_FILLER}) > 1
     given: defaultdict[str | None, dict[bytes, object]] = defaultdict(dict)
     said: set[tuple[str | None, str | None]] = set()
     for placed in steps.models:
@@ -70,7 +72,8 @@ def _tasks(steps: Outline, agents: dict[bytes, str | None]) -> dict[bytes, int]:
         numbers = {job: number for number, job in enumerate(dict.fromkeys(jobs))}
         if len(numbers) > 1:
             tasks.update(zip(rounds, map(numbers.__getitem__, jobs), strict=True))
-    return tasks
+    # Among agents that only exchange remarks, a handoff's arguments decide for the other calls too.
+    return {agent: task for agent, task in tasks.items() if has_drafts or agent not in passing}
 
 
 def _subgraph(span: Span) -> str | None:
