@@ -135,7 +135,7 @@ def _as_asked(calls: Sequence[ToolCall], evidence: Evidence, inner: bool = False
 
 def _model_wrote(mention: Mention, run: Run) -> bool:
     """An application may take an argument from the model's words, as from a call that is written as text."""
-    return any(mention.text in words for words in (run.output or "", *run.intermediate))
+    return any(mention.text.lower() in words.lower() for words in (run.output or "", *run.intermediate))
 
 
 def _own_files(call: ToolCall, call_ids: set[str]) -> list[str]:

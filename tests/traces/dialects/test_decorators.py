@@ -82,6 +82,10 @@ def failures(run):
             ANSWER,
         ),
         (openllmetry, "Blocked", "Blocked"),
+        (openllmetry, "NoResponse", "NoResponse"),
+        (openllmetry, "AutoReply", "AutoReply"),
+        (mlflow, '{"text": "Ann"}\n{"text": "***"}\n', '{"text": "Ann"}\n{"text": "***"}\n'),
+        (mlflow, "id: 4711\n\nIt has left.\n", "id: 4711\n\nIt has left.\n"),
         (mlflow, "It is parcel ***.", "It is parcel ***."),
         (mlflow, '{"id": 1, "model": "T", "usage": "low"}', '{"id": 1, "model": "T", "usage": "low"}'),
         (mlflow, "data: none\nSorry.\n", "data: none\nSorry.\n"),
@@ -98,7 +102,9 @@ def test_a_return_value_replaces_the_reply_only_if_it_is_an_answer(traced, retur
         (["Wait", "It", "It is", "It is hidden.", "It is hidden."], "It is hidden."),
         (['data: {"delta": "It is "}\n\n', 'data: {"delta": "***"}\n\n', "data: [DONE]\n\n"], "It is ***"),
         (['{"token": "It is "}\n', '{"token": "***"}\n'], "It is ***"),
-        (['event: token\ndata: {"type": "text", "text": "It is"}\n\n'], ANSWER),
+        (['event: token\ndata: {"type": "text", "text": "It is ***"}\n\n'], "It is ***"),
+        (['data: {"type": "reasoning", "text": "It is"}\n\n'], ANSWER),
+        (["1", "10"], "110"),
         (["data: It is parcel PX-4\n\n", "data: 8213.\n\n"], ANSWER),
     ],
 )
@@ -142,9 +148,10 @@ def test_a_tool_that_the_app_calls_is_not_held_against_the_model(traced, start):
 
 
 @both
-def test_an_id_that_the_app_takes_from_the_models_words_is_checked(traced):
+@pytest.mark.parametrize("action", ["Action: ORD-99911", "Action: ord-99911"])
+def test_an_id_that_the_app_takes_from_the_models_words_is_checked(traced, action):
     call = traced(3, 1, "tool", "get_order", {"order_id": "ORD-99911"}, PARCEL)
-    run = only_run(root(traced, ANSWER), model(2, says("Action: ORD-99911")), call, model(4, says(ANSWER)))
+    run = only_run(root(traced, ANSWER), model(2, says(action)), call, model(4, says(ANSWER)))
     assert failures(run) == ["argument_grounding"]
 
 
@@ -229,15 +236,18 @@ def function_around(given, *returned, agents=("primary", "backup"), **fields):
 
 
 def test_a_function_that_answers_with_agents_is_one_run():
-    assert function_around({"request": {"text": QUESTION}}, "It is hidden.") == [("ok", "It is hidden.")]
+    assert function_around({"request": {"text": QUESTION}}, "It is parcel ***.") == [
+        ("ok", "It is parcel ***.")
+    ]
     assert function_around({"question": QUESTION}, failed=True) == [("error", None)]
 
 
 def test_a_batch_job_or_a_handler_without_an_answer_is_no_run():
     apart = [("error", None), ("ok", ANSWER)]
-    assert function_around({"questions": [QUESTION]}, "All done.") == apart
-    assert function_around({"question": QUESTION}, "All done.", agents=("support", "support")) == apart
-    assert function_around({"question": QUESTION}, "ok") == apart
+    assert function_around({"questions": [QUESTION]}, ANSWER) == apart
+    assert function_around({"question": QUESTION}, ANSWER, agents=("support", "support")) == apart
+    for receipt in "ok", "Reply sent", "msg-8f3a9c21", "Saved it as TCK-88213.":
+        assert function_around({"question": QUESTION}, receipt) == apart
     assert function_around({"question": QUESTION}, "<JSONResponse object at 0x7f>") == apart
 
 
@@ -254,3 +264,18 @@ def test_an_mlflow_function_that_never_returned_is_a_timeout():
     steps = model(2, asks("get_order", **ORDER)), mlflow(3, 1, "tool", "get_order", ORDER, end=99)
     assert only_run(root(mlflow), *steps).error == only_run(root(mlflow)).error == "CancelledError"
     assert only_run(root(mlflow, None), *steps).error is None
+
+
+def test_a_chat_loop_that_crashes_leaves_its_turns_alone():
+    run = only_run(
+        mlflow(1, None, "unknown", "chat", {"user": "u-17"}, failed=True, end=99),
+        mlflow(2, 1, "agent", "support", {"question": QUESTION, "user": "u-17"}, ANSWER, end=5),
+        model(3, says(ANSWER), parent=2),
+    )
+    assert (run.status, run.output) == ("ok", ANSWER)
+
+
+def test_an_id_that_the_app_takes_from_a_part_of_a_reply_is_the_models():
+    first, last = model(2, says('{"refund": "RF-99120"}')), model(8, says("Goodbye."))
+    run = only_run(root(mlflow, "Your refund is RF-99120. Goodbye."), first, last)
+    assert failures(run) == ["answer_grounding"]

@@ -15,8 +15,8 @@ _MESSAGE_REPR = re.compile(
     r"""(?:\w+\()?content=('(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"),? additional_kwargs="""
 )
 _OBJECT_REPR = re.compile(r"<[^\n]* at 0x[0-9a-fA-F]+>")
-_FRAMES = re.compile(r'(?:data|event|id|retry): ?[^\n]*\n(?:\r?\n|data:|event:)|\{"[^\n]*\}\n+\{"')
-"""The start of server-sent events or of JSON lines."""
+_EVENTS = re.compile(r"(?:(?:event|id|retry):[^\n]*\n[\r\n]*+)*+data:[^\n]*\n(?:\r?\n|data:|event:|id:)")
+"""The start of server-sent events."""
 _DELTAS = ("delta", "token", "text", "content")
 ROUTE_KEY = r"(?:next\w*|goto|route|jump_to)"
 # LangChain and LangGraph put these in the place of an answer, and return as if all were well.
@@ -51,21 +51,28 @@ def _out_of_repr(words: str | None) -> str | None:
     return words
 
 
-def joined(chunks: list[str]) -> str:
-    """What a generator gave. Some give the whole text so far each time."""
+def joined(chunks: list[str]) -> str | None:
+    """What a generator gave. Some give JSON lines, or the whole text so far each time."""
+    if len(chunks) > 1 and all(chunk.startswith('{"') and chunk.endswith("\n") for chunk in chunks):
+        return _out_of_frames("".join(chunks))
     distinct = [chunk for chunk, _ in groupby(filter(None, chunks))]
     growing = sum(later.startswith(earlier) for earlier, later in pairwise(distinct))
-    return distinct[-1] if growing and 2 * growing >= len(distinct) else "".join(chunks)
+    return distinct[-1] if growing > 1 and 2 * growing >= len(distinct) else "".join(chunks)
+
+
+def _out_of_frames(words: str) -> str | None:
+    frames = (mapping(line.removeprefix("data:")) or {} for line in words.split("\n") if "{" in line)
+    # A frame with other fields may be anything, such as reasoning or a tool's result.
+    plain = (frame for frame in frames if len(frame) == 1 + (frame.get("type") in _DELTAS))
+    return "".join(text(first_of(frame, *_DELTAS)) or "" for frame in plain) or None
 
 
 def _unwrapped(words: str) -> Any:
     """A returned text may only carry the answer. None leaves the answer to the model's reply."""
     if _OBJECT_REPR.fullmatch(words):
         return None
-    if words.endswith("\n") and _FRAMES.match(words):
-        frames = (mapping(line.removeprefix("data:")) for line in words.split("\n") if "{" in line)
-        # A frame with more fields may be anything, such as reasoning or a tool's result.
-        return "".join(text(first_of(f, *_DELTAS)) or "" for f in frames if f and len(f) == 1) or None
+    if words.endswith("\n") and _EVENTS.match(words):
+        return _out_of_frames(words)
     fields = mapping(words) if words.startswith("{") else None
     if fields and (fields.get("role") == "assistant" or {"id", "model", "usage"} <= fields.keys()):
         return fields if _messages_in(fields) else words  # The provider's own response.

@@ -1,5 +1,6 @@
 """What models were given beside the opening prompt and the tool results, and what of it is unknown."""
 
+import re
 from bisect import bisect_left
 from collections import deque
 from collections.abc import Iterable
@@ -14,6 +15,7 @@ from spangauge_scorers.core.run import MEDIA_GAP, SEARCH_GAP, Run
 
 _KEPT_TURNS = "the earlier turns are kept by the model's provider"
 _QUOTED_REPLIES = 8
+_WORD = re.compile(r"\w+(?:[-./:@]+\w+)*")
 _USUAL_LIMIT = 128
 """How many attributes an OpenTelemetry SDK keeps of a span."""
 
@@ -72,11 +74,12 @@ def _added_by_the_app(run: Run, steps: Outline, reply: str) -> str:
         return ""
     added = run.output
     replies = [each.step.reply for each in steps.models + steps.asides]
-    for words in sorted(
-        {words for each in replies if each for words in each.texts}, key=lambda w: (-len(w), w)
-    ):
+    texts = {words for each in replies if each for words in each.texts}
+    for words in sorted(texts, key=lambda words: (-len(words), words)):
         added = added.replace(words.strip() or words, " ")
-    return added.strip()
+    # The app may also have taken only a part of a reply, such as a field of its JSON.
+    written = {word for words in texts for word in _WORD.findall(words) if not word.isalpha()}
+    return _WORD.sub(lambda word: " " if word[0] in written else word[0], added).strip()
 
 
 def _without_quotes(words: str, said: Iterable[str]) -> str:

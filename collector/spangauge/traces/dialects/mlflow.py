@@ -1,6 +1,6 @@
 """MLflow's `mlflow.*` attributes. Every value is JSON text, even a plain name."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any
 
@@ -15,7 +15,7 @@ from spangauge.traces.otlp.records import Span
 KEYS = ("mlflow.spanType",)
 FUNCTION_NAME = "mlflow.spanFunctionName"
 _CONTENT_HINT = "mlflow.tracing.configure(span_processors=[])"
-_MOST_ARGUMENTS = 64
+_MOST_ARGUMENTS = _MOST_WORDS = 64
 _KINDS: dict[str, Kind] = {
     "AGENT": "agent",
     "CHAIN": "chain",
@@ -38,16 +38,29 @@ def is_plain_function(span: Span) -> bool:
 
 
 def answers_with(function: Span, agents: list[Span]) -> bool:
-    """Whether a function is one turn: it hands an argument to an agent, and then answers or fails.
+    """Whether a function is one turn: it hands an agent its question, and then gives its answer or fails.
 
     A batch job hands on the items of a list, and not the list itself.
     """
     given = list(_arguments(function))
-    if not any(value in given for agent in agents for value in _arguments(agent)):
+    if not any(value in given for agent in agents for value in _question(agent)):
         return False
+    if function.failed:
+        return True
     read(step := Step("chain", function))
     # A single word, such as "ok", only acknowledges the request.
-    return function.failed or bool(step.output and not (step.output.isascii() and step.output.isalpha()))
+    if not step.output or (step.output.isascii() and step.output.isalpha()):
+        return False
+    # So do words of the function's own, such as "Reply sent". An answer may be edited or masked in part.
+    said = " ".join(str(json_or_text(agent.attributes.get("mlflow.spanOutputs"))[1]) for agent in agents)
+    words = step.output.split()[:_MOST_WORDS]
+    return sum(len(word) if word in said else -len(word) for word in words) >= 0
+
+
+def _question(agent: Span) -> Iterable[Any]:
+    """Its other arguments, such as a user's id, may be the same for a whole batch."""
+    read_inputs(step := Step("agent", agent), mapping(agent.attributes.get("mlflow.spanInputs")))
+    return [step.input] if step.input else _arguments(agent)
 
 
 def _arguments(span: Span) -> Iterator[Any]:

@@ -11,7 +11,9 @@ from spangauge.traces.otlp.records import Span
 KEYS = ("traceloop.span.kind", "llm.request.type", "traceloop.workflow.name")
 _CONTENT_HINT = "TRACELOOP_TRACE_CONTENT=true"
 _KINDS: dict[str, Kind] = {"workflow": "chain", "agent": "agent", "tool": "tool", "task": "detail"}
-_CLASS_NAME = re.compile(r"(?:[A-Z]\w*)?(?:Stream|StreamManager|Response|Reply|Result|Answer|Output|Message)")
+_CLASS_NAME = re.compile(
+    r"(?!No[A-Z])(?:[A-Z]\w*)?(?:Stream|StreamManager|Response)|Reply|Result|Answer|Output|Message"
+)
 """An object that cannot be serialised is recorded as its class's name. Any other word may be an answer."""
 _OWNERS = re.compile(r"^(?:.*<locals>\.)?(?:[A-Z]\w*\.)*")
 """A decorator names a tool by its `__qualname__`."""
