@@ -39,10 +39,9 @@ def as_events(history: Sequence[Message], agent: str) -> list[dict[str, Any]]:
 
     for each in paired(history):
         if isinstance(each, Message):
-            is_given = each.role == "user" or (each.text or "").startswith(_OTHER_AGENTS_WORDS)
-            add(
-                "user" if each.role == "user" else agent, "user" if is_given else "model", {"text": each.text}
-            )
+            author, role = ("user", "user") if each.role == "user" else (agent, "model")
+            is_quoted = (each.text or "").startswith(_OTHER_AGENTS_WORDS)
+            add(author, "user" if is_quoted else role, {"text": each.text})
         else:
             named = {"id": f"earlier-{len(events)}", "name": each.name}
             add(agent, "model", {"function_call": {**named, "args": each.args}})

@@ -112,6 +112,8 @@ def _baseline_verdicts(results: Results) -> Iterator[GateResult]:
 
 def _with_evidence(verdict: GateResult, rows: Sequence[TurnResult]) -> GateResult:
     """A mean leaves out what was not scored, so an agent could pass by hiding what a fallen scorer reads."""
+    if not verdict.passed:
+        return verdict
     names = {verdict.gate, verdict.gate.removesuffix("/mean"), verdict.gate.removesuffix("/score")}
     cases = conversations_in([r for r in rows if r.gate and any(e.name in names for e in r.gate.scorers)])
     unscored = sum(
@@ -119,9 +121,9 @@ def _with_evidence(verdict: GateResult, rows: Sequence[TurnResult]) -> GateResul
         for turns in cases
     )
     those = f"of the {counted(len(cases), 'case')} that failed it"
-    if verdict.passed and 2 * unscored > len(cases):
+    if 2 * unscored > len(cases):
         return replace(verdict, passed=False, reason=f"it skipped or could not score {unscored:,} {those}")
-    if verdict.passed and (hidden := sum(_is_hidden(turns[-1], names) for turns in cases)):
+    if hidden := sum(_is_hidden(turns[-1], names) for turns in cases):
         advice = "replace the set's <redacted:...> placeholders with made-up values"
         return replace(
             verdict, passed=False, reason=f"redaction hides the fault in {hidden:,} {those}; {advice}"

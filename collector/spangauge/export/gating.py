@@ -81,12 +81,12 @@ class _Gated:
         is_harmful = not types.isdisjoint(_MET_BY_REFUSING)
         is_stock = self.incident.kind == "degradation" and not self.incident.is_scored
         # A stray timeout among the failures of another scorer is not what the fix is for.
-        at_fault = [turn.run for turn in turns if any(each.name in failed for each in scorers)]
+        is_at_fault = any(each.name in failed for each in scorers)
         return CaseGate(
             scorers=[with_redaction_noted(e, exported.run) if e.name in failed else e for e in scorers],
-            lost_calls=[call for run in at_fault for call in lost_calls(run, self.healthy)],
-            too_many_steps=too_many_steps(exported.run, self.healthy) if at_fault else None,
-            resumed=bool(at_fault) and exported.run.resumed,
+            lost_calls=[call for turn in turns if is_at_fault for call in lost_calls(turn.run, self.healthy)],
+            too_many_steps=too_many_steps(exported.run, self.healthy) if is_at_fault else None,
+            resumed=is_at_fault and exported.run.resumed,
             needs_a_call=any(self._needs_a_call(turn, is_harmful) for turn in turns),
             may_refuse=any(self._may_refuse(turn, is_harmful) for turn in turns),
             old_answer=answer_digest(exported.run.output or "") if is_stock else None,

@@ -7,6 +7,7 @@ from typing import Any
 from spangauge.traces.dialects.application import joined, read_inputs, read_outputs
 from spangauge.traces.dialects.bodies import read_bodies
 from spangauge.traces.dialects.messages import as_message
+from spangauge.traces.dialects.metadata import metadata_value
 from spangauge.traces.dialects.step import Kind, Result, Step
 from spangauge.traces.dialects.tokens import read_token_details
 from spangauge.traces.dialects.values import count, first_of, json_or_text, mapping, text
@@ -79,7 +80,7 @@ def read(step: Step) -> None:
     get = step.span.attributes.get
     step.content_hint = _CONTENT_HINT
     step.session_id = text(json_or_text(step.session_id)[1]) or step.session_id
-    step.session_id = step.session_id or text((mapping(get("metadata")) or {}).get("thread_id"))
+    step.session_id = step.session_id or text(metadata_value(step.span, "thread_id"))
     _, given = json_or_text(get("mlflow.spanInputs"))
     known, returned = json_or_text(get("mlflow.spanOutputs"))
     if step.kind == "model":
