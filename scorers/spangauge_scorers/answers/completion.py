@@ -48,6 +48,9 @@ class Completion(DeclaredScorer):
             tail = f' It ends: "{without_leaks(run.output)[-60:]}"' if run.output else ""
             return self.scored(0.0, rationale + tail, kind)
         if run.output is None:
+            # If such runs were skipped, only an agent's failures would count, and its pass ratio would be 0.
+            if run.answer_unseen and not run.partial:
+                return self.scored(1.0, "The agent finished its turn. The answer's text was not captured.")
             return self.without_answer(run)
         if not _VISIBLE.search(run.output):
             after = f" after the call to {run.tool_calls[-1].name}" if run.tool_calls else ""

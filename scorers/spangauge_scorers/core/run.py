@@ -167,6 +167,8 @@ class Run(msgspec.Struct, kw_only=True, gc=False):
     """Set if a limit of ours cost the run some spans or their content: a clause that says so."""
     content_hint: str | None = None
     """Set if the telemetry holds no content: the setting that turns it on."""
+    answer_unseen: bool = False
+    """The spans show that the agent finished its turn, but do not hold the answer's text."""
 
     @property
     def status(self) -> Status:

@@ -17,6 +17,8 @@ from spangauge_scorers import Completion, Run
         ({"finish_reason": "length"}, "fail", "cut off"),
         ({"output": "", "finish_reason": "content-filter"}, "fail", "blocked"),
         ({"finish_reason": "stop"}, "skipped", None),
+        ({"answer_unseen": True}, "pass", None),
+        ({"answer_unseen": True, "partial": True}, "skipped", None),
         ({"finish_reason": "length", "partial": True}, "skipped", None),
     ],
 )

@@ -6,7 +6,13 @@ from operator import attrgetter
 
 from spangauge.traces.dialects.base import DialectOptions, Rebuilt, Role, RunSpans
 from spangauge.traces.dialects.context import read_context
-from spangauge.traces.dialects.conversation import finish_reason, is_answer_hidden, read_opening, read_replies
+from spangauge.traces.dialects.conversation import (
+    finish_reason,
+    has_unseen_answer,
+    is_answer_hidden,
+    read_opening,
+    read_replies,
+)
 from spangauge.traces.dialects.endings import read_ending
 from spangauge.traces.dialects.exchanges import Exchange, exchanges_in
 from spangauge.traces.dialects.failures import was_stopped
@@ -190,6 +196,8 @@ class _Draft:
             read_pause(run, self.own)
         elif run.output is None and root and not (root.failed or run.error or run.guardrail or run.partial):
             read_direct_answer(run, speaker, self.own)
+            if run.output is None and self.own:
+                run.answer_unseen = has_unseen_answer(self.own, self.spans)
 
     def read_sources(self) -> None:
         read_context(self.run, self.steps)

@@ -66,6 +66,18 @@ def is_answer_hidden(own: list[Exchange], spans: list[Span]) -> bool:
     return framework.hides_answer(model, spans, is_agents_first=is_first)
 
 
+def has_unseen_answer(own: list[Exchange], spans: list[Span]) -> bool:
+    """A tool ended the turn, or the last model call's tokens show a whole reply that was not captured."""
+    model, tools = own[-1].model, own[-1].tools
+    if tools:
+        return any(tool.ends_turn and not (tool.span.failed or tool.error) for tool in tools)
+    # With content on, some instrumentations record an empty reply or a refusal as none.
+    if not model or model.has_content or model.span.failed or is_answer_hidden(own, spans):
+        return False
+    has_written = model.output_tokens not in (None, 0, model.reasoning_tokens)
+    return has_written and finish_reason(model) in (None, "stop")
+
+
 def read_replies(run: Run, exchanges: list[Exchange], *, answered: bool) -> None:
     """Fills in the answer, if the run got as far as giving one, and what was said on the way.
 

@@ -4,6 +4,7 @@ from spangauge.traces.dialects.frameworks.base import Framework
 from spangauge.traces.dialects.step import Kind, ModelMessage, Result, Step
 from spangauge.traces.dialects.values import count, first_of, mapping, text
 from spangauge.traces.otlp.records import Span
+from spangauge_scorers.core.run import ToolDeclaration
 
 _REDACTED = "<REDACTED>"
 _KINDS: dict[str, Kind] = {
@@ -33,6 +34,9 @@ class ClaudeCode(Framework):
         elif step.kind == "tool":
             step.tool = text(get("tool_name")) or step.tool
             step.call_id = step.call_id or text(get("tool_use_id"))
+            step.ends_turn = step.tool == "StructuredOutput"
+            # Only a known tool gets a span, and the model's list leaves out those that are loaded on demand.
+            step.declaration = ToolDeclaration(step.tool or "")
             # Detailed tracing puts a heading on a line before the JSON.
             step.args = step.args or mapping((text(get("tool_input")) or "").rpartition("]\n")[2])
             for event in step.span.events:
