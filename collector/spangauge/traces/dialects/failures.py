@@ -33,6 +33,8 @@ _INTERRUPTS = frozenset(
 )
 # LangGraph moves to a node of the parent graph by raising.
 _JUMPS = frozenset({"ParentCommand", "GraphBubbleUp"})
+# Java's futures wrap an exception, and start their message with its name.
+_FUTURES = frozenset({"java.util.concurrent.CompletionException", "java.util.concurrent.ExecutionException"})
 _STOPS = frozenset({"GeneratorExit", "CancelledError"})
 
 
@@ -72,6 +74,8 @@ def error_type(span: Span) -> str | None:
             said = text(event.attributes.get("exception.message")) or ""
             if name == "Exception" and (real := _CALLED.match(said)):
                 return real[1]
+            if name in _FUTURES and _QUALIFIED.fullmatch(cause := said.partition(": ")[0]):
+                name = cause
             return name.rpartition(".")[2] or name
     # OpenTelemetry's SDKs describe an exception as "Type: message".
     name, colon, _ = span.status_message.partition(": ")

@@ -9,7 +9,11 @@ _KINDS: dict[str | None, Kind] = {"chat_client": "agent", "tool_call": "tool", "
 
 
 def kind_of(span: Span) -> Kind | None:
-    return _KINDS.get(text(span.attributes.get("spring.ai.kind")))
+    kind = text(span.attributes.get("spring.ai.kind"))
+    # Without its documents a search would only hide that the prompt holds them.
+    if kind == "vector_store" and "gen_ai.retrieval.documents" in span.attributes:
+        return "retriever"
+    return _KINDS.get(kind)
 
 
 def read(step: Step) -> None:

@@ -168,6 +168,8 @@ class Step(msgspec.Struct, gc=False):
     stated_cost: float | None = None
     used_responses_api: bool = False
     """Known from the graph's node, where the call's own span lacks the response's id."""
+    covers_later_calls: bool = False
+    """A model call inside its span is the next one, and not the same one recorded again."""
     hosted_calls: list[ToolCall] | None = None
     """The MCP calls that the provider made."""
     searched: bool = False
@@ -265,6 +267,7 @@ def tool_declaration(step: Step) -> ToolDeclaration | None:
     # Some emitters put the arguments, or only the properties, under these keys.
     if not (step.tool and schema and schema.get("type") == "object" and "properties" in schema):
         return None
-    return ToolDeclaration(
-        step.tool, text(first_of(attributes, "gen_ai.tool.description", "tool.description")), schema
+    description = first_of(
+        attributes, "gen_ai.tool.description", "tool.description", "spring.ai.tool.definition.description"
     )
+    return ToolDeclaration(step.tool, text(description), schema)

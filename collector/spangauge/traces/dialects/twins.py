@@ -96,7 +96,7 @@ def absorb(around: Placed, inner: Step) -> bool:
         outer.documents = inner.documents if outer.documents is None else outer.documents
         outer.document_details += inner.document_details
         return True
-    if inner.kind != "model":
+    if inner.kind != "model" or outer.covers_later_calls:
         return False
     outer.was_cancelled = inner.was_cancelled and not (outer.requested_model or outer.reply)
     outer.has_instructions = outer.has_instructions or inner.has_instructions

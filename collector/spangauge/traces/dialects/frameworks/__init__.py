@@ -15,6 +15,7 @@ from spangauge.traces.dialects.frameworks import (
     openai_agents,
     pydantic_ai,
     smolagents,
+    spring_ai,
     strands,
     vercel_ai,
 )
@@ -37,6 +38,7 @@ _FRAMEWORKS = (
     openai_agents.OpenAIAgents(),
     pydantic_ai.PydanticAI(),
     smolagents.Smolagents(),
+    spring_ai.SpringAI(),
     strands.Strands(),
     vercel_ai.VercelAI(),
 )
