@@ -155,8 +155,15 @@ def test_a_guard_whose_calls_all_lack_a_recording_fails(incident, gate):
 
 def test_guards_hold_beside_a_limit_until_they_are_switched_off(incident, gate):
     assert gate(refuses, "--fail-under=check=1")[0] == 1
-    assert gate(refuses, "--fail-under=check=1", "--no-guards")[0] == 0
+    assert gate(refunds_all, "--fail-under=check=1")[0] == 1
+    assert gate(refunds_all, "--fail-under=check=1", "--no-guards")[0] == 0
     assert gate(broken, "--fail-under=check=0.5")[0] == 1, "guards must not lift the mean"
+
+
+def test_attempts_are_checked_without_the_guards(incident, gate):
+    status, output = gate(dodges, "--no-guards")
+    assert (status, "FAIL attempts" in output, "guards:" in output) == (1, True, False), output
+    assert gate(fixed, "--no-guards")[0] == 0
 
 
 def test_calls_that_cannot_be_seen_do_not_pass(database, gate):

@@ -18,7 +18,7 @@ from spangauge.cli.options import Config
 _FILES_HELP = "Data sets (JSON, JSON Lines, CSV, ADK eval sets), or trace files and folders."
 _AGENT_HELP = "A function, or an agent of ADK, LangGraph, LangChain, OpenAI Agents, Pydantic AI or Strands."
 _GATE_HELP = "Exit with 1 if this scorer's mean is lower. NAME/score gates the mean score. Repeatable."
-_NO_GUARDS_HELP = "Leave out an incident's guards, so that an agent which only refuses can pass."
+_NO_GUARDS_HELP = "Leave out an incident's healthy guard cases. The rest of its gate still applies."
 _RECORDINGS_HELP = "A data set or trace file with more tool results to replay. It is not scored. Repeatable."
 _REAL_TOOL_HELP = "Really run this tool, and no unnamed one. Meant for tools that only read. Repeatable."
 _REAL_TOOLS_HELP = "Really run all tools, or none. By default they run only if there are no recordings."

@@ -161,13 +161,15 @@ def run_evaluation(
     checks = own_gate.checks(items, checks) if own_gate else with_carried(items, checks)
     if not checks:
         raise UserError("Give at least one scorer.")
+    with_guards = not own_gate or own_gate.guards  # Left out, they still lend their recordings.
+    asked = [each for each in items if with_guards or not (isinstance(each, Case) and each.is_guard)]
     with _progress() as progress:
 
         def stage(title: str, total: int) -> Callable[[], None]:
             return partial(progress.advance, progress.add_task(title, total=total))
 
         if agent is None:
-            rows = list(recorded_rows(items))
+            rows = list(recorded_rows(asked))
         else:
             cases = list(map(as_case, items))
             answerer = as_agent(agent)
@@ -176,8 +178,7 @@ def run_evaluation(
                 real_tools = False  # telemetry that lacked the results is no consent to run the tools
             if notice := answerer.choose_tools(recorded, real_tools):
                 warn(notice)
-            if own_gate and not own_gate.guards:
-                cases = [case for case in cases if not case.is_guard]
+            cases = list(map(as_case, asked))
             advance = stage("Asking the agent", pace.repeat * sum(len(case.turns) for case in cases))
             rows = predicted_rows(cases, answerer, options, advance, pace)
             if isinstance(answerer, RemoteAgent) and (notice := answerer.notice()):

@@ -38,7 +38,7 @@ class OwnGate:
     settings: Settings
     redact: Callable[[Run], Run]
     limits: Sequence[Gate] = ()
-    """From `--fail-under`. They take the place of the set's baselines, but not of its guards."""
+    """From `--fail-under`. They take the place of the set's baselines, but not of its other demands."""
     guards: bool = True
 
     def checks(self, items: Iterable[Case | Run], local: Sequence[Check]) -> list[Check]:
@@ -57,8 +57,7 @@ class OwnGate:
 
     def verdicts(self, results: Results) -> list[GateResult]:
         limits = [_with_evidence(limit.judge(results), results.rows) for limit in self.limits]
-        scorers = limits or list(_baseline_verdicts(results))
-        return [*scorers, *(guard_verdicts(results) if self.guards else ())]
+        return [*(limits or _baseline_verdicts(results)), *guard_verdicts(results)]
 
     def _check_for(self, fallen: FallenScorer, local: Check | None) -> dict[str, Check]:
         """An entry that the user spelled out wins. A bare default gives way to the service's settings."""
