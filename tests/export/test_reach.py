@@ -17,7 +17,9 @@ from spangauge.export.exporter import Exporter
 from spangauge.export.picking import NothingToExportError
 from spangauge.store.conversations import Grouping
 from spangauge.store.incidents import IncidentStore
+from spangauge.store.review import Reviews
 from spangauge.store.runs import RunFilter
+from spangauge.store.runs.bodies import unpack_runs
 from spangauge_scorers import Message, ToolCall
 from spangauge_scorers.core.run import MEDIA_GAP
 from tests.support.records import record, verdict
@@ -170,6 +172,29 @@ def test_a_pause_and_its_resumption_are_one_turn(exported, database, from_outsid
     recorded = [(each.name, each.response) for each in only.case.turns[0].tool_responses]
     assert recorded == [("look_up", {"of": "F1"}), ("refund", {"of": "F1"})]
     assert len(list(Exporter(database, golden=True).matching(RunFilter(session_id="F0")).cases)) == 1
+
+
+@pytest.mark.parametrize(("outcome", "room", "reads"), [(None, 10**6, 1), ("fail", 10**6, 1), ("fail", 0, 2)])
+def test_the_parts_of_a_turn_are_read_once_if_there_is_room(database, monkeypatch, outcome, room, reads):
+    paused, resumed = store(database, *approved(1, "F1", passed=outcome is None))
+    Grouping(database).catch_up(0)
+    Reviews(database).correct(paused.id, "Refunded.")
+    read, asked, corrections = [], [], Reviews.corrections
+
+    def unpacking(*args, **options):
+        runs = unpack_runs(*args, **options)
+        read.extend(each.id for each in runs.values())
+        return runs
+
+    monkeypatch.setattr("spangauge.store.runs.reader.unpack_runs", unpacking)
+    monkeypatch.setattr("spangauge.export.picking.HELD_BYTES", room)
+    monkeypatch.setattr(Reviews, "corrections", lambda self, ids: asked.extend(ids) or corrections(self, ids))
+    made = Exporter(database).matching(RunFilter(outcome=outcome))
+    assert sorted(asked) == sorted([paused.id, resumed.id])
+    ((turn,),) = (each.case.turns for each in made.cases)
+    assert turn.expectations == {"expected_response": "Refunded."}
+    assert [each.response for each in turn.tool_responses] == [{"of": "F1"}] * 2
+    assert (read.count(paused.id), read.count(resumed.id)) == (reads, 1)
 
 
 def test_a_resumption_alone_is_left_out_of_a_gate(exported, database):

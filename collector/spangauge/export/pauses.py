@@ -1,6 +1,7 @@
 """A paused run and those that resume it, as the one turn that a case asks again."""
 
 import json
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -18,21 +19,26 @@ class WholeTurns:
 
     def of(self, listed: StoredRun) -> StoredRun | None:
         """The turn, under this run's ids. None if the run, or the start of its turn, is not in the store."""
-        parts = self.parts_of(listed)
+        parts = self.parts_of(listed, {})
         return None if lacks_its_start(parts) else joined(parts, listed.run.id)
 
-    def parts_of(self, listed: StoredRun) -> list[StoredRun]:
+    def parts_of(self, listed: StoredRun, at_hand: Mapping[str, StoredRun]) -> list[StoredRun]:
+        """Whole runs. Those `at_hand`, by id, are read again only if they are abridged."""
+
+        def read(run_id: str) -> StoredRun | None:
+            return self._reader.whole(at_hand[run_id]) if run_id in at_hand else self._reader.get(run_id)
+
         if (stored := self._reader.whole(listed)) is None:
             return []
         parts, run = [stored], stored.run
         found = self._conversations.get(run.id) if run.paused or run.resumed else None
         if found and run.id in (ids := self._conversations.run_ids(found.id)):
             at = ids.index(run.id)
-            for before in map(self._reader.get, reversed(ids[:at])):
+            for before in map(read, reversed(ids[:at])):
                 if not (before and resumes(parts[0].run, before.run)):
                     break
                 parts.insert(0, before)
-            for after in map(self._reader.get, ids[at + 1 :]):
+            for after in map(read, ids[at + 1 :]):
                 if not (after and resumes(after.run, parts[-1].run)):
                     break
                 parts.append(after)

@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+import msgspec
+
 from spangauge.base.errors import UserError
 from spangauge.base.text import counted
 from spangauge.export.borrowing import Lender
@@ -14,7 +16,7 @@ from spangauge.export.pauses import WholeTurns, joined, lacks_its_start, resumes
 from spangauge.monitor.causes.questions import question_key
 from spangauge.store import Database
 from spangauge.store.conversations import ConversationReader
-from spangauge.store.review import Reviews
+from spangauge.store.review import Correction, Reviews
 from spangauge.store.runs import HELD_BYTES, RunReader, StoredRun
 from spangauge_scorers import Message, Run
 from spangauge_scorers.core.run import MEDIA_GAP
@@ -52,7 +54,8 @@ def _why_not_askable(run: Run, *, must_be_whole: bool = True) -> str | None:
 
 class _Pick(NamedTuple):
     stored: StoredRun
-    """Perhaps abridged."""
+    parts: list[StoredRun]
+    """The runs of its turn, itself included. Any of these may be abridged."""
     corrected: dict[str, Any]
     needs_review: bool
     failed: set[str]
@@ -90,7 +93,8 @@ class _Cases:
     def __iter__(self) -> Iterator[Exported]:
         lender = Lender(self.reader)
         for pick in self.picks:
-            if (stored := joined(self.turns.parts_of(pick.stored), pick.stored.run.id)) is None:
+            parts = list(filter(None, map(self.reader.whole, pick.parts)))
+            if len(parts) < len(pick.parts) or not (stored := joined(parts, pick.stored.run.id)):
                 raise UserError(f"Run {pick.stored.run.id} was deleted during the export. Export again.")
             earlier = self._earlier_turns(stored.run)
             corrections = self.reviews.corrections([each.run.id for each in earlier])
@@ -137,6 +141,8 @@ class Picker:
         """The ids of the runs taken, by conversation."""
         self._seen: set[str] = set()
         self._offered: set[str] = set()
+        self._corrections: dict[str, Correction] = {}
+        self._room = HELD_BYTES
         self._left_out: Counter[str] = Counter()
 
     def __len__(self) -> int:
@@ -147,8 +153,8 @@ class Picker:
 
     def take(self, runs: Sequence[StoredRun], most: int | None = None) -> None:
         """Every corrected run, and then others until `most` of these are in the set."""
-        corrections = self._reviews.corrections([each.run.id for each in runs])
-        self._offered.update(each.run.id for each in runs)
+        by_id = {each.run.id: each for each in runs}
+        corrections = self._offer(list(by_id))
         count = sum(each.run.id in self._taken for each in runs)
         for listed in sorted(
             runs, key=lambda each: (each.run.id not in corrections, not each.run.expectations)
@@ -158,7 +164,7 @@ class Picker:
                 break
             if run_id not in self._seen:
                 self._seen.add(run_id)
-                if reason := self._take_one(listed):
+                if reason := self._take_one(listed, by_id):
                     self._left_out[reason] += 1
                 else:
                     count += 1
@@ -184,17 +190,25 @@ class Picker:
         readers = self._reader, self._turns, self._reviews, self._histories
         return EvalSet(title, summary, _Cases(*readers, picks, self._golden, self._conversations))
 
-    def _take_one(self, listed: StoredRun) -> str | None:
+    def _offer(self, ids: list[str]) -> dict[str, Correction]:
+        """Returns their corrections, in the same order."""
+        self._corrections |= self._reviews.corrections(set(ids) - self._offered)
+        self._offered.update(ids)
+        return {each: self._corrections[each] for each in ids if each in self._corrections}
+
+    def _held(self, part: StoredRun) -> StoredRun:
+        self._room -= len(msgspec.json.encode(part.run))
+        return part if self._room >= 0 else part.abridge()
+
+    def _take_one(self, listed: StoredRun, at_hand: dict[str, StoredRun]) -> str | None:
         """Returns why the run is left out, if it is."""
-        parts = self._turns.parts_of(listed)
+        parts = self._turns.parts_of(listed, at_hand)
         if (stored := joined(parts, listed.run.id)) is None:
             return "deleted meanwhile"
         run, ids = stored.run, [each.run.id for each in parts]
         self._seen.update(ids)
-        self._offered.update(ids)
-        corrections = self._reviews.corrections(ids)
-        given = (corrections[each].expectations() for each in ids if each in corrections)
-        corrected = {key: value for each in given for key, value in each.items()}
+        corrections = self._offer(ids)
+        corrected = {key: v for each in corrections.values() for key, v in each.expectations().items()}
         must_be_whole = self._is_for_a_gate and not corrected
         if why := _why_not_askable(run, must_be_whole=must_be_whole):
             return why
@@ -216,5 +230,7 @@ class Picker:
         alike.append(run.id)
         needs_review = not expectations_of(run, corrected, golden=self._golden)
         failed = {score.scorer for score in stored.scores if score.outcome == "fail"}
-        self._taken[run.id] = _Pick(listed, corrected, needs_review, failed, run.context_gap == MEDIA_GAP)
+        held = [at_hand.get(each.run.id) or self._held(each) for each in parts]
+        lacks_media = run.context_gap == MEDIA_GAP
+        self._taken[run.id] = _Pick(listed, held, corrected, needs_review, failed, lacks_media)
         return None
