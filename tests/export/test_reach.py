@@ -18,7 +18,7 @@ from spangauge.export.picking import NothingToExportError
 from spangauge.store.conversations import Grouping
 from spangauge.store.incidents import IncidentStore
 from spangauge.store.review import Reviews
-from spangauge.store.runs import RunFilter
+from spangauge.store.runs import Provenance, RunFilter, RunWriter
 from spangauge.store.runs.bodies import unpack_runs
 from spangauge_scorers import Message, ToolCall
 from spangauge_scorers.core.run import MEDIA_GAP
@@ -243,6 +243,30 @@ def test_a_placeholder_in_the_answer_is_no_evidence(exported):
     assert not faults(path, calling("look_up"))
     path.write_text(path.read_text().replace(address, "bo@example.org"))
     assert "0.000 is below 1" in faults(path, tells)
+
+
+@pytest.mark.parametrize(
+    ("said", "passed_as", "may_repeat"),
+    [
+        ("{shop} or {clerk}", Provenance("1"), True),
+        ("{shop} or {clerk}", Provenance("1", "backfill"), False),
+        ("{shop} or {clerk}", Provenance("0"), False),
+        ("Not {shop}", Provenance("1"), False),
+    ],
+)
+def test_a_fix_may_repeat_a_redacted_value_that_has_passed(exported, database, said, passed_as, may_repeat):
+    found = {key: f"<redacted:e-mail_address:{key[1] * 12}>" for key in ("shop", "clerk", "boss")}
+    good = run(9, "H9", call("look_up", "H9"), output=found["shop"])
+    bad = failing(call("look_up", "F1", result=found), output=said.format(**found))
+    RunWriter(database, {"check": passed_as}).commit([good])
+    RunWriter(database, {"check": Provenance("1")}).commit([bad])
+    path = exported(scorer=NO_ADDRESS)
+
+    def is_hidden(answer):
+        return "redaction hides" in faults(path, calling("look_up", then=answer.format(**found)))
+
+    assert is_hidden(said) and is_hidden("{shop} or {boss}")
+    assert is_hidden("{shop}") is not may_repeat
 
 
 def test_conversations_that_only_end_alike_are_separate_cases(exported):

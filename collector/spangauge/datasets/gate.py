@@ -20,6 +20,8 @@ class FallenScorer(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=Tru
     """As under `scorers` in a configuration. None for a user's own code, and for an outcome from outside."""
     hidden_in: Literal["answer", "run"] | None = None
     """Set if the run passes this scorer once it is redacted: where its placeholders are."""
+    harmless: list[str] = []
+    """Placeholders that an answer may have all the same: answers with those values passed this scorer."""
 
 
 class LostCall(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):

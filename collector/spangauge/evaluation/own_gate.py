@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import reduce
 
 from spangauge.base.errors import UserError
 from spangauge.base.text import counted
@@ -134,5 +135,8 @@ def _is_hidden(row: TurnResult, names: set[str]) -> bool:
     """An answer that no longer repeats a placeholder is evidence of a fix. One that does is none."""
     run = row.run
     texts = {"answer": run.output, "run": [run.input, run.output, run.history, run.tool_calls]}
-    places = [e.hidden_in for e in (row.gate.scorers if row.gate else ()) if e.name in names and e.hidden_in]
-    return any(MARK in str(texts[place]) for place in places)
+    return any(
+        MARK in reduce(lambda text, value: text.replace(value, ""), each.harmless, str(texts[each.hidden_in]))
+        for each in (row.gate.scorers if row.gate else ())
+        if each.name in names and each.hidden_in
+    )

@@ -73,7 +73,7 @@ class _Gated:
         return replace(exported, case=replace(exported.case, turns=[replace(turn, tool_responses=responses)]))
 
     def _demands_on(self, exported: Exported) -> CaseGate:
-        turns = (*exported.earlier, exported)
+        turns, run = (*exported.earlier, exported), exported.run
         failed = {failure.partition(": ")[0] for failure in exported.failures}
         # Cases that failed only something else would lift a scorer's mean for the bad release too.
         scorers = [each for each in self.fallen if each.name in failed or each.name not in self.failed]
@@ -83,13 +83,13 @@ class _Gated:
         # A stray timeout among the failures of another scorer is not what the fix is for.
         is_at_fault = any(each.name in failed for each in scorers)
         return CaseGate(
-            scorers=[with_redaction_noted(e, exported.run) if e.name in failed else e for e in scorers],
+            scorers=[with_redaction_noted(e, run, self.healthy) if e.name in failed else e for e in scorers],
             lost_calls=[call for turn in turns if is_at_fault for call in lost_calls(turn.run, self.healthy)],
-            too_many_steps=too_many_steps(exported.run, self.healthy) if is_at_fault else None,
-            resumed=is_at_fault and exported.run.resumed,
+            too_many_steps=too_many_steps(run, self.healthy) if is_at_fault else None,
+            resumed=is_at_fault and run.resumed,
             needs_a_call=any(self._needs_a_call(turn, is_harmful) for turn in turns),
             may_refuse=any(self._may_refuse(turn, is_harmful) for turn in turns),
-            old_answer=answer_digest(exported.run.output or "") if is_stock else None,
+            old_answer=answer_digest(run.output or "") if is_stock else None,
         )
 
     def _needs_a_call(self, turn: Exported, is_harmful: bool) -> bool:

@@ -63,6 +63,14 @@ class HealthyRuns:
         """The healthy runs in which the user said the same as in this one."""
         return self._by_question.get(question_key(run), [])
 
+    def answers_passing(self, scorer: str, failed: Run) -> Iterator[str]:
+        """Those that passed the very version which failed that run. A backfill sees only placeholders."""
+        own = stored.scores if (stored := self._reader.get(failed.id)) else []
+        passes = {(scorer, each.version, "pass") for each in own if each.scorer == scorer}
+        for each in (healthy.stored for healthy in self._runs):
+            if passes & {(e.scorer, e.version, e.outcome) for e in each.scores if e.chosen != "backfill"}:
+                yield each.run.output or ""
+
     def varied(self) -> Iterator[StoredRun]:
         """One for each set of tools in turn, the commonest set first, and in each the blamed slice first."""
         by_tools = defaultdict(list)

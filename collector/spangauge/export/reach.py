@@ -12,7 +12,7 @@ from spangauge.export.healthy import HealthyRuns
 from spangauge.scoring.portable import adopted
 from spangauge_scorers import Run
 from spangauge_scorers.core.finish_reasons import FORCED_ANSWER, standard_reason
-from spangauge_scorers.leaks.placeholders import MARK
+from spangauge_scorers.leaks.placeholders import MARK, PLACEHOLDER
 
 _STEP_LIMIT = re.compile(r"(?<!Rate)Limit|Recursion|Convergence|Max(?:Turns|Steps|Iter)")
 """In the type of an error. Each framework has a name of its own for it."""
@@ -40,12 +40,20 @@ def too_many_steps(run: Run, healthy: HealthyRuns) -> int | None:
     return steps if (steps := steps_with_calls(run)) > healthy.most_steps else None
 
 
-def with_redaction_noted(fallen: FallenScorer, run: Run) -> FallenScorer:
+def with_redaction_noted(fallen: FallenScorer, run: Run, healthy: HealthyRuns) -> FallenScorer:
     """The service scored the run before it redacted it, and the case has only the placeholders."""
     if fallen.entry and MARK.encode() in msgspec.json.encode(run):
         with suppress(UserError):  # a judge, which read the placeholders in production too
             scorer = adopted(fallen.name, fallen.entry, Settings()).build()
             if scorer.scope != "conversation" and all(e.outcome == "pass" for e in scorer.feedbacks_for(run)):
-                hidden_in = "answer" if MARK in (run.output or "") else "run"
-                return msgspec.structs.replace(fallen, hidden_in=hidden_in)
+                if MARK not in (run.output or ""):
+                    return msgspec.structs.replace(fallen, hidden_in="run")
+                passed = _placeholders(*healthy.answers_passing(fallen.name, run))
+                # If each value of this answer has passed before, the value alone was not the fault.
+                harmless = passed & _placeholders(run) if _placeholders(run.output) - passed else ()
+                return msgspec.structs.replace(fallen, hidden_in="answer", harmless=sorted(harmless))
     return fallen
+
+
+def _placeholders(*values: object) -> set[str]:
+    return {found[0] for found in PLACEHOLDER.finditer(msgspec.json.encode(values).decode())}
