@@ -4,7 +4,7 @@ from grafana_foundation_sdk.builders import common, table
 from grafana_foundation_sdk.builders.dashboard import Dashboard
 
 from .incidents import open_incidents
-from .panels import SHARE, Column, chart, lay_out, listing, number, page, styled
+from .panels import FLEET_POINTS, SHARE, Column, chart, lay_out, listing, number, page, styled
 from .queries import AGENT, Scope, chosen, naming_unset
 from .variables import any_of, web_address
 
@@ -77,7 +77,7 @@ def build() -> Dashboard:
             {LEGEND: f"3600 * {FLEET.rate('cost_usd_total', AGENT)}"},
         ),
     ]
-    return lay_out(board, {"Now": now, "Over time": trends})
+    return lay_out(board, {"Now": now, "Over time": [each.max_data_points(FLEET_POINTS) for each in trends]})
 
 
 def _gauge(metric: str) -> str:

@@ -3,7 +3,7 @@
 from grafana_foundation_sdk.builders import stat, timeseries
 from grafana_foundation_sdk.builders.dashboard import Dashboard
 
-from .panels import SHARE, chart, lay_out, number, page
+from .panels import FLEET_POINTS, SHARE, chart, lay_out, number, page
 from .queries import Scope
 
 ALL = Scope()
@@ -19,7 +19,8 @@ def build() -> Dashboard:
 
 def _per_minute(title: str, description: str, metric: str, *labels: str) -> timeseries.Panel:
     legend = " ".join(f"{{{{{label}}}}}" for label in labels)
-    return chart(title, description, "cpm", {legend: f"60 * {ALL.rate(metric, ', '.join(labels))}"})
+    lines = {legend: f"60 * {ALL.rate(metric, ', '.join(labels))}"}
+    return chart(title, description, "cpm", lines).max_data_points(FLEET_POINTS)
 
 
 def _ingest() -> list[timeseries.Panel]:

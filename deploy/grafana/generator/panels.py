@@ -11,6 +11,8 @@ from grafana_foundation_sdk.models.prometheus import PromQueryFormat
 
 PROMETHEUS = options.DataSourceRef(type_val="prometheus", uid="${datasource}")
 SHARE = "percentunit"
+FLEET_POINTS = 200
+"""For charts that read every agent's series. With a point a pixel, 1,000 agents pass Prometheus's limit."""
 
 
 class Column(NamedTuple):
