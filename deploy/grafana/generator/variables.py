@@ -37,7 +37,9 @@ def one_or_unset(label: str, scope: Scope) -> list[QueryVariable]:
     """The two variables that `chosen_or_unset` reads."""
 
     def seen(among: Scope) -> str:
-        return f"last_over_time({among.series('runs_total')}[$__range])"
+        # Every status starts at zero, so one of the four finds every agent.
+        runs = among.where('status="ok"').series("runs_total")
+        return f"last_over_time({runs}[$__range])"
 
     values = f"query_result(group by ({label}) ({naming_unset(seen(scope), label)}))"
     is_set = f"query_result(group({seen(scope.where(chosen(label)))}) or vector(0))"
