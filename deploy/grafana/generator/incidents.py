@@ -6,7 +6,7 @@ from grafana_foundation_sdk.builders.dashboard import AnnotationQuery
 from .panels import PROMETHEUS, Column, listing, styled
 from .queries import Scope
 
-LEVEL = {"unit": "short", "decimals": 2}
+LEVEL = {"unit": "short"}  # fixed decimals would show the cost of a run as 0.00
 
 
 def open_incidents(scope: Scope, *more_labels: str) -> table.Panel:
