@@ -77,6 +77,21 @@ tests:
             exp_annotations: {summary: travel has sent no run for 3h 0m 0s, runbook: docs/reference/alerts.md#agentnotraffic}
       - {eval_time: 4h10m, alertname: AgentNoTraffic, exp_alerts: []}
 
+  - name: 25 minutes of failed scrapes lose no runs, so a later silence is still reported
+    interval: 1m
+    input_series:
+      - {series: 'spangauge_runs_total{job="spangauge", instance="a", agent="travel"}', values: 0+0.6667x19 stale _x24 30+0.6667x15 40.001x120}
+      - {series: 'spangauge_info{job="spangauge", instance="a"}', values: 1x19 stale _x24 1x140}
+      - {series: 'spangauge_last_run_timestamp_seconds{agent="travel"}', values: 0+60x19 stale _x24 2700+60x15 3600x120}
+    promql_expr_test:
+      - {eval_time: 60m, expr: 'round(sum(spangauge:runs_1h))', exp_samples: [{labels: '{}', value: 40}]}
+    alert_rule_test:
+      - eval_time: 100m
+        alertname: AgentNoTraffic
+        exp_alerts:
+          - exp_labels: {severity: warning, agent: travel}
+            exp_annotations: {summary: travel has sent no run for 40m 0s, runbook: docs/reference/alerts.md#agentnotraffic}
+
   - name: skips are not scores, failures are, and an idle agent needs none
     interval: 1m
     input_series:
