@@ -198,6 +198,37 @@ groups:
           summary: "{{ $labels.service_name }} sends model spans that yield no run: {{ $labels.reason }}"
           runbook: docs/reference/alerts.md#agentspansyieldnoruns
 
+  # Few series and few samples, so that a chart of 1,000 agents over a week is cheap. No alert reads these.
+  - name: spangauge-dashboards
+    interval: 1m
+    rules:
+      - record: spangauge:dashboard_rules_loaded
+        expr: vector(1)
+      - record: spangauge:all_runs_15m
+        expr: sum by (status) (spangauge:runs_15m)
+      - record: spangauge:agent_runs_15m
+        expr: sum by (service_name, environment, agent) (spangauge:runs_15m)
+      - record: spangauge:agent_wrong_runs_15m
+        expr: sum by (service_name, environment, agent) (spangauge:runs_15m{status=~"error|incomplete"})
+      - record: spangauge:agent_cost_usd_15m
+        expr: |
+          sum by (service_name, environment, agent) (
+            max_over_time(spangauge_cost_usd_total[15m])
+            unless spangauge_cost_usd_total offset 15m
+            unless resets(spangauge_cost_usd_total[15m]) > 0
+            and on (job, instance) (
+              (spangauge_info and spangauge_info offset 15m)
+              or min_over_time(process_start_time_seconds[15m]) > time() - 900
+            )
+            or increase(spangauge_cost_usd_total[15m])
+          )
+      - record: spangauge:agent_score_change
+        expr: |
+          min by (service_name, environment, agent) (
+            max by (service_name, environment, agent, scorer) (spangauge_quality_score)
+            - max by (service_name, environment, agent, scorer) (spangauge_quality_baseline)
+          )
+
   - name: spangauge-service
     rules:
       - alert: SpangaugeNoRuns

@@ -138,7 +138,7 @@ prometheusRule:
   enabled: false
   labels: {}
 
-# A ConfigMap for each dashboard, for Grafana's sidecar.
+# A ConfigMap for each dashboard, for Grafana's sidecar. The charts of the whole fleet need the rules too.
 dashboards:
   enabled: false
   namespace: "" # by default, the release's

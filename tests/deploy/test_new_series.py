@@ -10,7 +10,7 @@ from spangauge.base.metrics.exposition import exposition
 from spangauge.worker.counters import RunCounters
 from spangauge_scorers import Run
 from tests.deploy.grafana.dashboard_queries import DASHBOARDS, Pattern, filled, queries_in
-from tests.support.prometheus import DEPLOY, promtool
+from tests.support.prometheus import DEPLOY, GROUP_ORDER, promtool
 from tests.support.records import verdict
 from tests.support.shared import CHECKOUT
 
@@ -60,17 +60,24 @@ class History:
         ]
         case = {"interval": "1m", "input_series": series, "promql_expr_test": checks}
         file = self._directory / "test.yml"
-        file.write_text(yaml.safe_dump({"rule_files": [str(DEPLOY / "rules.yml")], "tests": [case]}))
+        file.write_text(
+            yaml.safe_dump({"rule_files": [str(DEPLOY / "rules.yml")], "tests": [case]} | GROUP_ORDER)
+        )
         promtool("test", "rules", file)
 
     def check_runs(self, runs):
         """By the dashboard, the rules and the docs, for runs that came in the last quarter of an hour."""
         values = dict.fromkeys(("service_name", "environment"), Pattern(".*"))
-        values |= {"__rate_interval": "15m", "__rate_interval_ms": "900000"}
-        panels = {where: query for where, query, _ in queries_in(DASHBOARDS["spangauge-fleet"])}
+        values |= {"__rate_interval": "15m", "__rate_interval_ms": "900000", "__interval": "59s"}
+        panels = [
+            query
+            for name in ("spangauge-fleet", "spangauge-health")
+            for where, query, _ in queries_in(DASHBOARDS[name])
+            if where in ("Runs a minute A", "Runs stored A")
+        ]
         page = (CHECKOUT / "docs/reference/metrics.md").read_text(encoding="utf-8")
         documented = re.search(r"(?s)## Counting new series.*?```promql(.*?)```", page)[1]
-        queries = [f"15 * {filled(panels['Runs a minute A'], values)}", documented]
+        queries = [documented, *(f"15 * ({filled(query, values)})" for query in panels)]
         queries += [f"spangauge:runs_{window}" for window in ("15m", "30m", "1h")]
         self.check(dict.fromkeys(queries, runs))
 
@@ -96,6 +103,15 @@ def test_runs_from_before_the_first_scrape_of_a_new_process_are_counted(history,
     history.send("1", 40)
     history.scrape()
     history.check_runs(40)
+
+
+def test_one_status_lists_a_service_whose_runs_all_went_wrong(history):
+    history.send("1", 5, complete=False)
+    history.scrape()
+    variables = {each["name"]: each for each in DASHBOARDS["spangauge-agent"]["templating"]["list"]}
+    query = filled(variables["service_name"]["query"], {}).removeprefix("query_result")
+    read = re.search(r"spangauge_runs_total(\{.*?\})?", query)[0]
+    history.check({query: 1, f"count({read})": 1})
 
 
 def test_old_runs_are_not_new_after_a_scrape_that_failed(history):

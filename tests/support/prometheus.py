@@ -13,6 +13,8 @@ from tests.support.service import wait_until
 from tests.support.shared import CHECKOUT
 
 DEPLOY = CHECKOUT / "deploy" / "prometheus"
+GROUP_ORDER = {"group_eval_order": ["spangauge-agents", "spangauge-dashboards"]}
+"""For promtool, which otherwise picks an order at random. The second group reads the first."""
 
 
 def promtool(*arguments, stdin=None):
@@ -97,7 +99,7 @@ def run_prometheus(directory, web_port, alertmanager=None):
     for name in config["rule_files"]:
         # Not less: Prometheus takes 5 s to discover its first target, and until then spangauge looks down.
         rules = re.sub(r"(?m)^(\s+for:) \w+$", r"\1 8s", (DEPLOY / name).read_text())
-        (directory / name).write_text(rules)
+        (directory / name).write_text(re.sub(r"(?m)^\s+interval: \w+\n", "", rules))
 
     flags = ["--config.file=prometheus.yml", "--storage.tsdb.path=tsdb", "--rules.alert.resend-delay=1s"]
     with (

@@ -4,7 +4,7 @@ from grafana_foundation_sdk.builders import timeseries
 from grafana_foundation_sdk.builders.dashboard import Dashboard
 
 from .incidents import annotations, open_incidents
-from .panels import SHARE, chart, lay_out, page, styled
+from .panels import SHARE, chart, lay_out, page, styled, with_note
 from .queries import Scope, chosen, chosen_or_unset
 from .variables import any_of, one_of, one_or_unset, web_address
 
@@ -113,13 +113,26 @@ def _tools_and_coverage() -> list[timeseries.Panel]:
             SHARE,
             {"{{tool}}": ONE.share("tool_calls_total", 'status="error"', "tool")},
         ),
-        chart(
-            "Unscored",
-            "The share of scores that were skipped or broke. They count neither for nor against quality.",
-            SHARE,
-            {"{{scorer}}": ONE.share("scores_total", 'outcome=~"error|skipped"', "scorer")},
-        ),
+        _unscored(),
     ]
+
+
+def _unscored() -> timeseries.Panel:
+    def counted(outcomes: str) -> str:
+        scores = ONE.where(f'outcome=~"{outcomes}"').series("scores_total")
+        return f"group by (scorer) (max_over_time({scores}[$__range] @ end()) > 0)"
+
+    # Over the whole range, so that a scorer which stops applying keeps its line as that rises to 100%.
+    applies = counted("pass|fail|error")
+    share = ONE.share("scores_total", 'outcome=~"error|skipped"', "scorer")
+    panel = chart(
+        "Unscored",
+        "The share of scores that were skipped or broke. They count neither for nor against quality."
+        " A scorer that has skipped every run is named, but has no line.",
+        SHARE,
+        {"{{scorer}}": f"{share} and {applies}"},
+    )
+    return with_note(panel, "{{scorer}} (always skipped)", f"{counted('skipped')} unless {applies}")
 
 
 def _usage() -> list[timeseries.Panel]:

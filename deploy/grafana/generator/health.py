@@ -3,7 +3,7 @@
 from grafana_foundation_sdk.builders import stat, timeseries
 from grafana_foundation_sdk.builders.dashboard import Dashboard
 
-from .panels import FLEET_POINTS, SHARE, chart, lay_out, number, page
+from .panels import FLEET_POINTS, SHARE, chart, lay_out, number, page, recorded_chart
 from .queries import Scope
 
 ALL = Scope()
@@ -31,7 +31,12 @@ def _ingest() -> list[timeseries.Panel]:
     }
     return [
         _per_minute("Spans received", "Committed to the inbox.", "spans_received_total", "transport"),
-        _per_minute("Runs stored", "By status.", "runs_total", "status"),
+        recorded_chart(
+            "Runs stored",
+            "By status, averaged over 15 minutes.",
+            "cpm",
+            {"{{status}}": f"{ALL.recorded('all_runs_15m', 'status')} / 15"},
+        ),
         _per_minute("Requests refused", "As a whole, by reason.", "requests_refused_total", "reason"),
         chart(
             "Inbox delay",

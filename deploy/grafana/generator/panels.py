@@ -89,6 +89,28 @@ def chart(title: str, description: str, unit: str, lines: Mapping[str, str]) -> 
     return panel
 
 
+def with_note(panel: timeseries.Panel, text: str, query: str) -> timeseries.Panel:
+    """Adds `text` to the legend for each series of `query`, and draws nothing."""
+    index = len(panel.build().targets or ())
+    note = _target(index, f"0 * ({query})").range().legend_format(text)
+    unseen = {
+        "color": {"mode": "fixed", "fixedColor": "text"},
+        "custom.lineWidth": 0,
+        "custom.showPoints": "never",
+        "custom.hideFrom": {"legend": False, "tooltip": True, "viz": False},
+    }
+    return panel.with_target(note).override_by_query(ascii_uppercase[index], styled(unseen))
+
+
+def recorded_chart(title: str, description: str, unit: str, lines: Mapping[str, str]) -> timeseries.Panel:
+    """A chart of what the rules' group spangauge-dashboards records, once a minute."""
+    # The offset gives a new Prometheus time for its first evaluation.
+    is_missing = "absent(spangauge:dashboard_rules_loaded) and on () spangauge_info offset 2m"
+    hint = "Blank where Prometheus had not loaded the current deploy/prometheus/rules.yml"
+    panel = chart(title, description, unit, lines).interval("1m").max_data_points(FLEET_POINTS)
+    return with_note(panel, hint, is_missing)
+
+
 def listing(title: str, description: str, labels: Sequence[str], columns: Sequence[Column]) -> table.Panel:
     """A row for each set of `labels`, which every column's query must group by."""
     panel = table.Panel().title(title).description(description).span(24).height(8)

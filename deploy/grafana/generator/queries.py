@@ -47,7 +47,14 @@ class Scope:
         return Scope(self.matchers + matchers)
 
     def series(self, metric: str) -> str:
-        return f"spangauge_{metric}" + (f"{{{', '.join(self.matchers)}}}" if self.matchers else "")
+        return self.select(f"spangauge_{metric}")
+
+    def select(self, name: str) -> str:
+        return name + (f"{{{', '.join(self.matchers)}}}" if self.matchers else "")
+
+    def recorded(self, rule: str, by: str, window: str = "[$__interval]") -> str:
+        """The mean of what a rule recorded. One sample a point would miss the bursts between points."""
+        return f"sum by ({by}) (avg_over_time({self.select(f'spangauge:{rule}')}{window}))"
 
     def gauge(self, metric: str, by: str = "") -> str:
         return f"max by ({by}) ({self.series(metric)})"

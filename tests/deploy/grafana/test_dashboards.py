@@ -99,8 +99,9 @@ def test_on_a_real_prometheus(prometheus, subtests):
         choices = {"service_name": SERVICE} | ({"environment": "(none)"} if name == "spangauge-agent" else {})
         values = choose(dashboard, prometheus, **choices)
         for where, query, is_instant in queries_in(dashboard):
-            with subtests.test(f"{name}: {where} has data"):
-                assert data_of(prometheus, filled(query, values), is_instant)
+            is_note = query.startswith("0 * ")  # of missing rules, or of a scorer that never applies
+            with subtests.test(f"{name}: {where} has data, and no note"):
+                assert bool(data_of(prometheus, filled(query, values), is_instant)) != is_note
                 assert all("instance" not in labels for labels, _ in prometheus.query(filled(query, values)))
 
     regressed = {"service_name": SERVICE, "environment": "(none)"}

@@ -41,6 +41,16 @@ def test_a_checkout_without_links_is_refused(tmp_path, feature):
         render({feature: {"enabled": True}}, chart=chart)
 
 
+@pytest.mark.parametrize("has_rules", [True, False])
+def test_the_notes_ask_for_the_rules_if_the_dashboards_lack_them(tmp_path, has_rules):
+    chart = shutil.copytree(CHART, tmp_path / "chart")
+    notes = '{kind: Notes, text: {{ include (print .Template.BasePath "/NOTES.txt") . | toJson }} }'
+    (chart / "templates" / "shown.yaml").write_text(notes)  # `helm template` leaves the notes out
+    values = {"dashboards": {"enabled": True}, "prometheusRule": {"enabled": has_rules}}
+    (shown,) = render(values, chart=chart).of("Notes")
+    assert ("Set prometheusRule.enabled" in shown["text"]) != has_rules
+
+
 def test_promtool_accepts_the_prometheus_rule(tmp_path, rendered):
     rules = tmp_path / "rules.yml"
     rules.write_text(yaml.safe_dump(rendered["cluster"].named("PrometheusRule", "spangauge")["spec"]))
