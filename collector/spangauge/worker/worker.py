@@ -61,7 +61,7 @@ class Worker:
     def hand_over(self) -> None:
         """Stores what has closed, and saves the rest for another worker."""
         self.pipeline.resume()
-        self.pipeline.take(self.assembler.save())
+        self.pipeline.take(self.assembler.hand_over(self._clock))
         self._release()
 
     def abandon(self) -> None:

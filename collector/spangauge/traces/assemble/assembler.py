@@ -134,6 +134,11 @@ class Assembler:
         for trace in sorted(self._holding.traces.values(), key=lambda each: (each.due_at, each.id)):
             if trace.due_at <= max(settled_at, trace.rests_until):
                 self._reviewer.review(trace, settled_at)
+        return self.hand_over(clock)
+
+    def hand_over(self, clock: float) -> Assembled:
+        """Saves every open trace for the next reader of the inbox."""
+        self._close_ended(self._holding.only_in_memory(), clock)
         return self.save()
 
     def save(self) -> Assembled:
@@ -143,6 +148,7 @@ class Assembler:
     def park(self, share: float) -> Assembled:
         """Frees the memory of this share of the traces, those that were opened first. No run is the worse.
 
+        A trace that lost saved spans to a deletion is the exception, so it goes only when no other is left.
         Withheld content goes instead if it takes more memory than they do. Most of it is never needed.
         """
         if self._withheld.size > self.open_bytes / 2:
@@ -153,8 +159,17 @@ class Assembler:
             self._recorder.result.count_runless(self._bystanders.drop(share))
         else:
             self._open_whole_runs(math.inf)
-            self._holding.park(share, self._recorder.result)
+            spared = self._holding.only_in_memory()
+            if len(spared) == len(self._holding.traces):
+                self._close_ended(spared, max(self._heard_at, self._recorder.now))
+                spared = []
+            self._holding.park(share, self._recorder.result, but=set(spared))
         return self._collect(-math.inf)
+
+    def _close_ended(self, traces: list[OpenTrace], clock: float) -> None:
+        """A run that only waits for the span above it would be lost with the memory."""
+        for trace in traces:
+            self._reviewer.review(trace, clock + self._waits.settle, leaves=True)
 
     def _read_shelf(self, clock: float) -> None:
         if self._saver and (self._read_shelf_at is None or clock > self._read_shelf_at + _SILENCES_FRESH_S):

@@ -2,6 +2,7 @@
 
 import logging
 import math
+from collections.abc import Container
 from operator import attrgetter
 
 from msgspec.structs import replace
@@ -51,7 +52,8 @@ class Closer:
         self._closes_early = bool(recorder.saver and rebuilder.options.reads_plain_apps)
         self._habits = LogHabits(waits)
         self._now = 0.0
-        self._hurries = False
+        self._hurries = self._leaves = False
+        self._ahead: Container[bytes] = ()
 
     def note_late_log(self, trace: OpenTrace, record: LogRecord) -> None:
         for closing in trace.latest_closings():
@@ -79,13 +81,14 @@ class Closer:
             self.lost_requests.learn(rebuilt, is_plain=False)
         return self._recorder.close_whole(rebuilt.run, spans, now)
 
-    def review(self, trace: OpenTrace, now: float, *, hurries: bool = False) -> float:
+    def review(self, trace: OpenTrace, now: float, *, hurries: bool = False, leaves: bool = False) -> float:
         """Closes what is due in a trace, and returns when to look again.
 
-        In a hurry, a run whose root is here waits for nothing more.
+        In a hurry, a run whose root is here waits for nothing more. If the trace `leaves` memory and
+        cannot be saved, the runs that are no other's sub-agent stop waiting for the span above them.
         """
         self._now = self._recorder.now = now
-        self._hurries = hurries
+        self._hurries, self._leaves = hurries, leaves
         try:
             return self._review(trace) if trace.matters else self._review_plain_spans(trace)
         except Exception:
@@ -97,6 +100,7 @@ class Closer:
 
     def _review(self, trace: OpenTrace) -> float:
         forest = forest_of(trace)
+        self._ahead = forest.ahead_of_the_rest() if self._leaves else ()
         self._recorder.drop_late(trace, forest.late)
         due_at, inner = math.inf, InnerAgents(trace, forest.orphans, self._callers)
         stranded = () if self._hurries else stranded_in(trace, forest, self._recorder.lineage, self._now)
@@ -156,7 +160,7 @@ class Closer:
             return math.inf
 
         bound = self._after(arrived_at, max(self._waits.missing_wait, self._waits.settle))
-        if tree.awaits:
+        if tree.awaits and root.span_id not in self._ahead:
             due_at = self._after(arrived_at, self._waits.parent_wait)
         else:
             due_at = min(bound, self._after(max(map(_RECEIVED_AT, tree.members)), self._waits.settle))

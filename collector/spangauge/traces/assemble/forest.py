@@ -52,6 +52,12 @@ class Forest(msgspec.Struct, gc=False):
     _loose: list[Tree] = []
     _awaited: set[bytes] = set()
 
+    def ahead_of_the_rest(self) -> set[bytes]:
+        """The roots of the whole runs that no unfinished one can have called."""
+        first_ns = min((tree.top.start_ns for tree in self.orphans), default=2**64)
+        unfinished = {tree.awaits for tree in self.orphans}
+        return {e.top.span_id for e in self.runs if e.top.start_ns < first_ns and e.awaits not in unfinished}
+
     def strays_in(self, run: Tree) -> Iterator[Tree]:
         """The trees that may belong inside a run, under a span that has not arrived."""
         if len(self._awaited) == (run.awaits in self._awaited):

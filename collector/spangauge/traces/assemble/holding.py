@@ -68,9 +68,21 @@ class Holding:
             trace.due_at = due_at
             self._timers.set(trace.id, due_at)
 
-    def park(self, share: float, result: Assembled) -> None:
-        parked = list(self.traces.values())[: math.ceil(len(self.traces) * share)]
+    def only_in_memory(self) -> list[OpenTrace]:
+        """The traces with spans that a deletion may have taken from the store, or kept out of it."""
+        saved = [trace.id for trace in self.traces.values() if trace.saved]
+        lost_until = self._saver.shelf.lost_until(saved) if self._saver and saved else {}
+        return [
+            self.traces[trace_id]
+            for trace_id, at in lost_until.items()
+            if any(held.span.start_ns <= at * 1e9 for held in self.traces[trace_id].spans.values())
+        ]
+
+    def park(self, share: float, result: Assembled, but: Collection[OpenTrace] = ()) -> None:
+        free = [trace for trace in self.traces.values() if trace not in but]
+        parked = free[: math.ceil(len(self.traces) * share)]
         for trace in parked:  # saving may raise, so it comes before any trace leaves
+            self._tidy(trace, result)
             if self._saver and trace.matters and trace.id in self.unsaved:
                 self._saver.save(trace, result)
                 del self.unsaved[trace.id]

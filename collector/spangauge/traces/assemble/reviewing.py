@@ -36,14 +36,14 @@ class Reviewer:
         self.loaded_bytes = 0
         """Read back from the store since the caller last reset this."""
 
-    def review(self, trace: OpenTrace, now: float, *, hurries: bool = False) -> None:
+    def review(self, trace: OpenTrace, now: float, *, hurries: bool = False, leaves: bool = False) -> None:
         size = trace.size
         try:
             if self._saver and (trace.saved or trace.sleepers):
                 self._saver.load(trace, self._recorder.result)
                 self.loaded_bytes += trace.size - size
             was_empty = trace.is_empty
-            due_at = self._closer.review(trace, now, hurries=hurries)
+            due_at = self._closer.review(trace, now, hurries=hurries, leaves=leaves)
             if trace.size:
                 limits.trim(trace, now - self._waits.idle_timeout)
         finally:
