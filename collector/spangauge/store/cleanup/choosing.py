@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from spangauge.base.errors import UserError
 from spangauge.store.cleanup.turn_start import lead_of
 from spangauge.store.db.schema import kept_runs, runs
-from spangauge.store.runs.buried import outline, runs_of_trace, turn_key
+from spangauge.store.runs.buried import closings_of, outline, runs_of_trace, turn_key
 from spangauge.store.runs.companions import DeletedInTrace, DeletedTurn, open_key, trace_key, trace_keys
 from spangauge.store.runs.open_traces import awaiting_a_parent, open_runs_of
 from spangauge.store.runs.tombstones import ConversationScope, asked_key, conversation_key, deletion_times
@@ -98,7 +98,7 @@ def choose(
             keys.add(turn_key(trace_key(trace_id), turn._replace(deleted_at=now)))
         for turn in deleted.unended:  # its lead cannot be read again once the spans have gone
             keys.add(turn_key(open_key(trace_id), turn._replace(deleted_at=now)))
-        going = member_ids | deleted.companions(others)
+        going = member_ids | deleted.companions(others, closings_of(connection, others))
         chosen |= {run.id: run for run in stored if trace_id in trace_ids or run.id in going}
     pieces, awaiting = unfinished_among(connection, members), awaiting_a_parent(connection, session_ids)
     sub_agents = [run for run in pieces if run.complete and run.id in awaiting]

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from itertools import chain
 
@@ -24,6 +24,7 @@ from spangauge.store.runs.unfinished_turns import (
     may_lack_its_root,
     unfinished_key,
 )
+from spangauge.traces.assemble import Closing, decode_closing
 from spangauge.traces.assemble.shelf import Part, decode_kept
 from spangauge_scorers import Run
 
@@ -43,6 +44,16 @@ def outline(body: bytes) -> Run:
 def runs_of_trace(connection: sa.Connection, trace_id: str) -> list[Run]:
     queries = (sa.select(table.c.body).where(is_of_trace(table, trace_id)) for table in (runs, kept_runs))
     return list({run.id: run for run in map(outline, connection.scalars(sa.union(*queries)))}.values())
+
+
+def closings_of(connection: sa.Connection, stored: Iterable[Run]) -> dict[str, Closing]:
+    """By id. A kept copy has none."""
+    query = sa.select(runs.c.id, runs.c.closing)
+    return {
+        run_id: decode_closing(packed)
+        for ids in chunks([run.id for run in stored])
+        for run_id, packed in connection.execute(query.where(runs.c.id.in_(ids)))
+    }
 
 
 def turn_key(key: str, turn: DeletedTurn) -> str:
@@ -79,7 +90,8 @@ def buried_among(connection: sa.Connection, closed: Sequence[RunRecord]) -> set[
             deleted_at |= deletion_times(connection, chain(*map(trace_keys, stored)))
             deleted = deleted_in(connection, trace_id, deleted_at)
             roots = {each.run.id for each in arriving if not each.closing.parent_id}
-            buried |= deleted.companions([*stored, *others.values()], roots) & others.keys()
+            closings = closings_of(connection, stored) | {each.run.id: each.closing for each in arriving}
+            buried |= deleted.companions([*stored, *others.values()], closings, roots) & others.keys()
         if provisional := {each.closing.run_id for each in arriving if each.run.id in buried} - {""}:
             _delete_kept_spans(connection, trace_id, provisional)
     return buried
@@ -146,7 +158,7 @@ def left_over(connection: sa.Connection, trace_id: str) -> dict[str, Run]:
     """The stored runs of a trace that go with a conversation that was deleted before."""
     stored = runs_of_trace(connection, trace_id)
     deleted_at = deletion_times(connection, chain(*map(_keys_of, stored)))
-    going = deleted_in(connection, trace_id, deleted_at).companions(stored)
+    going = deleted_in(connection, trace_id, deleted_at).companions(stored, closings_of(connection, stored))
     return {run.id: run for run in stored if run.id in going}
 
 
@@ -195,13 +207,14 @@ def buried_parts(connection: sa.Connection, parts: Sequence[Part]) -> set[int]:
     for part, run in owners:
         if run.trace_id in deleted_at or (part.trace_id in going_on and not (part.session_id or part.kept)):
             buried.add(part.id)
-        elif not part.session_id:
+        # A span with another id does not clear its records here: an agent that the turn called may have one.
+        elif not part.session_id or part.claims_logs:
             deleted = deleted_in(connection, run.trace_id, deleted_at)
             around = deleted.ended + deleted.still_open or turns[part.trace_id]
             # Spans of several runs may be in it, and only its start is known.
             if any(each.may_last_until(part.started_at) for each in around):
                 buried.add(part.id)
-        elif not part.kept and open_key(run.trace_id) in deleted_at:
+        if part.session_id and not part.kept and open_key(run.trace_id) in deleted_at:
             # An agent that the turn has called may have an id of its own.
             still_open = deleted_in(connection, run.trace_id, deleted_at).still_open
             here = [e for e in still_open if e.is_beside(run) and part.started_at <= e.deleted_at < math.inf]

@@ -4,13 +4,14 @@ A request's trace is all about one turn. A batch job's holds many people's runs,
 """
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from spangauge.detection.behaviour.clock import FUTURE_S
 from spangauge.store.runs.catalogue import start_of
 from spangauge.store.runs.tombstones import digest_of
+from spangauge.traces.assemble import Closing
 from spangauge.traces.assemble.shelf import KEPT_FOR_S
 from spangauge_scorers import Run
 
@@ -117,22 +118,48 @@ class DeletedInTrace(NamedTuple):
         jobs = [run for run in others if trace_keys(run)[1] in self.deleted_at]
         return self._replace(ended=[each.before(jobs) for each in self.ended])
 
-    def companions(self, of_trace: Collection[Run], roots: Collection[str] = ()) -> set[str]:
+    def companions(
+        self, of_trace: Collection[Run], closings: Mapping[str, Closing], roots: Collection[str] = ()
+    ) -> set[str]:
         """The ids of those that go. Give it the trace's runs without the deleted turns.
 
         `roots` are those that are known to have no parent span, and so to be no sub-agent.
         """
         runs_of, timed = Counter(map(_agent, of_trace)), self.among(of_trace)
+        theirs = self._of_other_people(of_trace, closings)
         going = {
             run.id
             for run in of_trace
-            if timed._goes_with_ended(run) or self._goes_with_open(run, is_regular=runs_of[_agent(run)] > 1)
+            if (run.id not in theirs and timed._goes_with_ended(run))
+            or self._goes_with_open(run, is_regular=runs_of[_agent(run)] > 1)
         }
         # Unless some run shows the trace to be a batch, the rest worked on the same request, as guards do.
         rest = [run for run in of_trace if run.id not in going]
         if all(self._may_be_of_the_request(run, run.id in roots) for run in rest):
             going.update(run.id for run in rest)
         return going
+
+    def _of_other_people(self, of_trace: Collection[Run], closings: Mapping[str, Closing]) -> set[str]:
+        """The turns that a deleted turn's agent had with others, and the runs that hang from their spans.
+
+        Only whole runs count, since the steps of a crash are put together by time.
+        """
+        deleted = {each.session for each in self.ended + self.unended} - {_NO_SESSION}
+        whole = [
+            run
+            for run in of_trace
+            if run.complete and run.id in closings and digest_of(run.session_id or "") not in deleted
+        ]
+        below = defaultdict(list)
+        for run in whole:
+            below[closings[run.id].caller_id or closings[run.id].parent_id].append(run)
+        found = [run for run in whole if run.session_id and trace_keys(run)[1] in self.deleted_at]
+        for run in found:
+            # A span that covers several turns is listed by one of them. Plain model calls name no agent.
+            spans = closings[run.id].span_ids() if run.agent else ()
+            called = (each for span_id in spans for each in below.pop(span_id, ()))
+            found += (each for each in called if start_of(run) <= start_of(each) <= end_of(run))
+        return {run.id for run in found}
 
     def _goes_with_ended(self, run: Run) -> bool:
         of_trace, of_agent = trace_keys(run)

@@ -55,6 +55,8 @@ class Closing(msgspec.Struct, array_like=True, gc=False):
     """How many questions a whole turn under that span asks, if this one shows it. 0 if a span marks each."""
     former_ids: tuple[str, ...] = ()
     """Of the runs whose place it took. The store turns away a new run with one of these."""
+    caller_id: bytes = b""
+    """Where the way up from `parent_id` leaves the plain spans above the run. Empty if there are none."""
 
     def run_ids(self) -> tuple[str, ...]:
         return self.run_id or run_id(self.trace_id, self.packed_span_ids[:SPAN_ID_BYTES]), *self.former_ids

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import takewhile
 
 from spangauge.traces.assemble.closing import (
     SPAN_ID_BYTES,
@@ -100,6 +101,7 @@ class Recorder:
             is_turn=is_turn,
             turn_length=turn_length,
             former_ids=tuple(sorted(inherited - {run.id})),
+            caller_id=_caller_id(trace, first),
         )
         trace.run_ids.add(run.id)
         if self.saver and awaits is not None:
@@ -211,6 +213,11 @@ class Recorder:
             logs = len(trace.logs_of(members))
             kept = Kept(run_id, revision, missing, member.span.span_id, logs, is_open_ended, may_lack_steps)
             self.saver.keep(trace, kept, members, closing, self.now, self.result)
+
+
+def _caller_id(trace: OpenTrace, first: Span) -> bytes:
+    plain = list(takewhile(lambda held: not held.role, trace.above(first)))
+    return plain[-1].span.parent_id if plain else b""
 
 
 def _free_id(trace: OpenTrace, run: Run, member: Span, inherited: set[str]) -> str:

@@ -78,6 +78,8 @@ class Part(NamedTuple):
     body: bytes = b""
     ended_at: float = 0.0
     """None of its spans ended later. It is not stored."""
+    claims_logs: bool = False
+    """It holds log records that waited for their span in another part. That is not stored either."""
 
 
 class Shelf(Protocol):
