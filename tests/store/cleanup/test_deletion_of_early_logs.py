@@ -122,7 +122,7 @@ def test_another_person_s_run_is_whole_or_is_not_scored(database, deleted_at, en
     reader.at(ends_at, spans[early:])
     reader.at(9999)
     run = RunReader(database).get(f"{TRACE}-{1:016x}").run
-    if ends_at == 100 and (early or not restarts):
+    if ends_at == 100 and not restarts:
         assert (run.output, run.limit) == ("It works.", None)
     else:
         assert run.limit and not run.content_hint

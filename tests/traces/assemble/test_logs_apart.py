@@ -206,3 +206,16 @@ def test_another_record_of_the_same_time_is_no_repeat():
     bench.at(1000, [root], [replace(answer, time_ns=early[-1].time_ns)])
     bench.at(9999)
     assert [run.output for run in bench.runs] == ["It works."]
+
+
+@pytest.mark.parametrize("labelled_in", ["the span", "the record"])
+def test_a_record_that_is_saved_apart_is_redacted_together_with_the_spans(labelled_in):
+    labelled, bare = {"password": PASSWORD}, {"note": f"Try {PASSWORD} now"}
+    call, record = tool(3, 1), logged_run()[1][0]
+    in_span, in_record = (labelled, bare) if labelled_in == "the span" else (bare, labelled)
+    call.attributes["gen_ai.tool.call.arguments"] = json.dumps(in_span)
+    bench = Bench()
+    bench.at(0, [call], [replace(record, body=in_record)])
+    bench.at(10)
+    assert len(bench.parts) == 2
+    assert b"Try " in bench.on_disk() and PASSWORD.encode() not in bench.on_disk()

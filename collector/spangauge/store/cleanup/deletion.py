@@ -128,7 +128,7 @@ class Deletion:
         for step in chunks(list(in_steps.items()), RUNS_PER_TIGHT_STEP):
             with self._database.writing() as connection:
                 self._delete_runs(connection, dict(step), now)
-        empty_unclaimed(self._database, now)
+        empty_unclaimed(self._database)
         self._sweep()
         marks = {*map(bytes.fromhex, traces), *(mark for each in conversations for mark in _marks(each))}
         asked = frozenset([*trace_ids, *session_ids])
@@ -158,6 +158,8 @@ class Deletion:
         self._sweep()  # the turn may also have taken a provisional run back
         if left:
             rewrite(self._database, now)
+        elif not self._database.is_short_of_room():  # its sub-agents' spans may have been saved for a while
+            self._database.drop_old_copies()
 
     def _erase(
         self,

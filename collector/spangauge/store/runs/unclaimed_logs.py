@@ -1,10 +1,10 @@
 """Saved log records that name no conversation. They may be any deleted one's, so each deletion takes them.
 
-Their part stays with a body that only tells of the loss. A trace that is in memory reads no tombstone,
-and its run would be scored as if the records had never been sent.
+Their part stays with blank records, or their run would be scored as if they had never been sent. A trace that
+is in memory still has them, and replaces that part once their span has shown whose they are.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 import sqlalchemy as sa
 
@@ -12,9 +12,8 @@ from spangauge.base.metrics.labels import label_value
 from spangauge.base.sqlite.free_space import STEP_BYTES, TIGHT_STEP_BYTES
 from spangauge.store.db.database import Database, chunks
 from spangauge.store.db.schema import tombstones, trace_parts
-from spangauge.store.runs.buried import note_losses
 from spangauge.store.runs.tombstones import ConversationScope, bury, digest_of, starts_with
-from spangauge.traces.assemble.packing import without_its_logs
+from spangauge.traces.assemble.packing import with_blank_logs
 from spangauge.traces.assemble.shelf import Part, decode_kept
 
 _KEY = "unclaimed:"
@@ -30,43 +29,28 @@ def bury_unclaimed(connection: sa.Connection, scope: ConversationScope, now: flo
 def without_unclaimed(connection: sa.Connection, parts: list[Part]) -> list[Part]:
     """For parts that are about to be saved."""
     deletions = _deletions(connection)
-    emptied = {
-        part.id: part._replace(body=body)
+    return [
+        part._replace(body=with_blank_logs(part.body) or part.body) if _may_go(part, deletions) else part
         for part in parts
-        if _may_go(part, deletions) and (body := without_its_logs(part.body))
-    }
-    _note_open(connection, emptied.values())
-    return [emptied.get(part.id, part) for part in parts]
+    ]
 
 
-def empty_unclaimed(database: Database, now: float) -> None:
+def empty_unclaimed(database: Database) -> None:
     """In steps that fit on a nearly full disk."""
     column = trace_parts.c
-    query = sa.select(*column["id", "trace_id", "kept", "service_name", "environment", "started_at"])
+    query = sa.select(*column["id", "kept", "service_name", "environment", "started_at"])
     with database.reading() as connection:
         deletions = _deletions(connection)
         rows = connection.execute(query.where(column.session_id.is_(None)))
         unnamed = (
-            Part(
-                id_,
-                bytes.fromhex(trace),
-                0.0,
-                kept and decode_kept(kept),
-                service,
-                environment,
-                None,
-                at,
-                b"",
-                now,
-            )
-            for id_, trace, kept, service, environment, at in rows
+            Part(id_, b"", 0.0, kept and decode_kept(kept), service, environment, None, at)
+            for id_, kept, service, environment, at in rows
         )
-        parts = {part.id: part for part in unnamed if _may_go(part, deletions)}
+        part_ids = sorted(part.id for part in unnamed if _may_go(part, deletions))
     update = trace_parts.update().where(column.id == sa.bindparam("part"))
-    for step in _emptied_bodies(database, sorted(parts)):
+    for step in _emptied_bodies(database, part_ids):
         with database.writing() as connection:
             connection.execute(update, [{"part": id_, "body": body} for id_, body in step.items()])
-            _note_open(connection, (parts[id_] for id_ in step))
 
 
 def _emptied_bodies(database: Database, part_ids: list[int]) -> Iterator[dict[int, bytes]]:
@@ -78,7 +62,7 @@ def _emptied_bodies(database: Database, part_ids: list[int]) -> Iterator[dict[in
         with database.reading() as connection:
             rows = connection.execute(query.where(trace_parts.c.id.in_(ids))).all()
         for part_id, body in rows:
-            if emptied := without_its_logs(body):
+            if emptied := with_blank_logs(body):
                 step[part_id] = emptied
                 size += max(len(body), _PAGE_BYTES)
             if size >= most:
@@ -86,11 +70,6 @@ def _emptied_bodies(database: Database, part_ids: list[int]) -> Iterator[dict[in
                 step, size = {}, 0
     if step:
         yield step
-
-
-def _note_open(connection: sa.Connection, emptied: Iterable[Part]) -> None:
-    """An open part goes as soon as its trace is found empty, and the spans may come later still."""
-    note_losses(connection, [part for part in emptied if not part.kept])
 
 
 def _deletions(connection: sa.Connection) -> list[tuple[list[str], float]]:

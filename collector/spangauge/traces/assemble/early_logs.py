@@ -48,7 +48,7 @@ class EarlyLogs:
                 run = unpack([body])
                 seals = joined(seals, run.seals)
                 owners.add(owner_of(held.span for held in run.spans))
-        for owner, own in _by_owner(logs, owners).items():
+        for owner, own in by_owner(logs, owners).items():
             content = Unpacked([], own, trace.cut_until_ns, seals=seals)
             body = self._packer.pack(content, also=seals).body
             kept = Kept("", 0, sorted({log.record.span_id for log in own}), b"", len(own), only_logs=True)
@@ -64,9 +64,7 @@ class EarlyLogs:
         if logs:
             self._quota.give_back(place_of(logs[0].record.resource)[0])
 
-    def open_part(self, trace: OpenTrace, logs: list[HeldLog], body: bytes) -> Part:
-        owners = _by_owner(logs, ())
-        owner = next(iter(owners)) if len(owners) == 1 else _NOBODY
+    def open_part(self, trace: OpenTrace, logs: list[HeldLog], owner: Owner, body: bytes) -> Part:
         return self._part(trace.id, trace.due_at, logs, owner, body)
 
     def _part(self, trace_id: bytes, due_at: float, logs: list[HeldLog], owner: Owner, body: bytes) -> Part:
@@ -81,7 +79,7 @@ def at_work(trace: OpenTrace, logs: list[HeldLog]) -> list[int]:
     return trace.sleepers.at_work(min(times), max(times)) if trace.sleepers and times else []
 
 
-def _by_owner(logs: list[HeldLog], owners: Collection[Owner]) -> dict[Owner, list[HeldLog]]:
+def by_owner(logs: list[HeldLog], owners: Collection[Owner] = ()) -> dict[Owner, list[HeldLog]]:
     """Records that state no conversation go by that of the trace's work, if it is all of one.
 
     Otherwise they name only their place, and go when any conversation is deleted.

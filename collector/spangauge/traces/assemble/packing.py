@@ -3,7 +3,7 @@
 import logging
 import re
 from array import array
-from collections.abc import Collection, Container, Iterable
+from collections.abc import Collection, Container, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import msgspec
@@ -75,6 +75,8 @@ class Packed(NamedTuple):
     seals: Seals
     new: NewValues | None
     names: Container[str]
+    apart: Sequence[bytes] = ()
+    """Further bodies. Their pieces are not in `pieces`, so that no other part comes to depend on them."""
 
 
 class Packer:
@@ -85,13 +87,22 @@ class Packer:
         self.saves_content = only is None
         self._compress = zstandard.ZstdCompressor(1).compress
 
-    def pack(self, given: Unpacked, saved: Container[int] = (), also: Iterable[str] = ()) -> Packed:
-        """Leaves out the pieces in `saved`. `also` names the seals that hold even without a placeholder."""
+    def pack(
+        self,
+        given: Unpacked,
+        saved: Container[int] = (),
+        also: Iterable[str] = (),
+        apart: Collection[list[HeldLog]] = (),
+    ) -> Packed:
+        """Leaves out the pieces in `saved`. `also` names the seals that hold even without a placeholder.
+
+        Each of `apart` gets a body of its own, and is redacted together with the rest.
+        """
         try:
-            return self._pack(given, _Texts(saved, self._only, self.redaction), also)
+            return self._pack(given, _Texts(saved, self._only, self.redaction), also, apart)
         except Exception as error:  # its message may quote a span
             log.error("Could not redact an open run (%s), and saved it without content", type(error).__name__)
-            return Packer()._pack(given, _Texts(saved, (), NoRedaction()), ())
+            return Packer()._pack(given, _Texts(saved, (), NoRedaction()), (), apart)
 
     def redacted(self, given: Unpacked) -> Unpacked:
         """Copies of the records, as they would be read back if they were saved together."""
@@ -107,17 +118,15 @@ class Packer:
         body.seals = dict(redacted.seals)
         return self._compress(msgspec.msgpack.encode(body))
 
-    def _pack(self, given: Unpacked, texts: "_Texts", also: Iterable[str]) -> Packed:
-        spans = msgspec.Raw(msgspec.msgpack.encode(list(map(texts.span, given.spans))))
-        logs = msgspec.Raw(msgspec.msgpack.encode(list(map(texts.log, given.logs))))
+    def _pack(
+        self, given: Unpacked, texts: "_Texts", also: Iterable[str], apart: Collection[list[HeldLog]] = ()
+    ) -> Packed:
+        bodies = [texts.body(each) for each in (given, *(replace(given, spans=[], logs=e) for e in apart))]
         pieces, redacted = self._redact(texts.new, given.seals, also, texts.names)
-        cut_until_ns = given.cut_until_ns
-        if texts.dropped_content:
-            logs_with_words = (each for each in given.logs if holds_messages(each.record))
-            cut_until_ns = max(cut_until_ns, reach_ns(given.spans, logs_with_words))
-        body = Body(pieces, spans, logs, cut_until_ns, given.has_fault, dict(redacted.seals))
-        packed = self._compress(msgspec.msgpack.encode(body))
-        return Packed(packed, pieces.keys(), redacted.seals, redacted.new, texts.names)
+        for body in bodies:
+            body.pieces, body.seals = {key: pieces[key] for key in body.pieces}, dict(redacted.seals)
+        first, *others = (self._compress(msgspec.msgpack.encode(body)) for body in bodies)
+        return Packed(first, bodies[0].pieces.keys(), redacted.seals, redacted.new, texts.names, others)
 
     def _redact(
         self, texts: dict[int, tuple[str, str]], seals: Seals, also: Iterable[str], names: Container[str]
@@ -154,11 +163,23 @@ class _Texts:
         """By key: the attribute that a text first stood under, and the text."""
         self.names: set[str] = set()
         """Of agents, tools and steps."""
-        self.dropped_content = False
+        self._dropped_content = False
+        self._of_body: dict[int, str] = {}
         self._saved, self._only, self._redaction = saved, only, redaction
         self._resources: dict[int, Attributes] = {}
         self._replaced: dict[tuple[str, str], Any] = {}
         """By name and text. The spans of a run repeat most of theirs."""
+
+    def body(self, given: Unpacked) -> Body:
+        """Its pieces are not redacted yet."""
+        self._of_body, self._resources, self._replaced, self._dropped_content = {}, {}, {}, False
+        spans = msgspec.Raw(msgspec.msgpack.encode(list(map(self.span, given.spans))))
+        logs = msgspec.Raw(msgspec.msgpack.encode(list(map(self.log, given.logs))))
+        cut_until_ns = given.cut_until_ns
+        if self._dropped_content:
+            logs_with_words = (each for each in given.logs if holds_messages(each.record))
+            cut_until_ns = max(cut_until_ns, reach_ns(given.spans, logs_with_words))
+        return Body(self._of_body, spans, logs, cut_until_ns, given.has_fault)
 
     def span(self, held: Held) -> Held:
         span = held.span
@@ -208,7 +229,7 @@ class _Texts:
         if kind is str and _IS_SESSION[name]:  # what else a turn holds must not split a conversation
             return self._redaction.value(value)
         if not (self._only is None or name in self._only or _IDENTIFIES.search(name) or _IS_SAFE[name]):
-            self.dropped_content = True
+            self._dropped_content = True
             return None
         if kind is Folded:
             code = _TIGHT_LIST if value.separator == "," else _SPACED_LIST
@@ -220,8 +241,9 @@ class _Texts:
         is_named = name and len(texts[0]) <= _LONGEST_NAMED
         keys = array("q", [hash((name, *texts))] if is_named else map(hash, texts))
         for key, text in zip(keys, texts, strict=True):
-            if key not in self._saved and key not in self.new:
-                self.new[key] = name, text
+            if key not in self._saved and key not in self._of_body:
+                self._of_body[key] = text
+                self.new.setdefault(key, (name, text))
         return Ext(code, keys.tobytes())
 
 
@@ -235,17 +257,24 @@ def outline_of(packed: bytes) -> Body:
     return _decode_body(zstandard.decompress(packed))
 
 
-def without_its_logs(packed: bytes) -> bytes | None:
-    """For a body with nothing but log records: one that cuts their runs instead. None for any other."""
+def with_blank_logs(packed: bytes) -> bytes | None:
+    """For a body with nothing but log records: one that cuts their runs instead. None if none is needed.
+
+    The blank records go on waiting for their spans, and so keep the loss known for just as long.
+    """
     try:
         body = outline_of(packed)
         if body.spans != _NO_RECORDS or body.logs == _NO_RECORDS:
             return None
-        cut_until_ns = max(body.cut_until_ns, reach_ns((), _decode_logs(body.logs)))
+        logs = _decode_logs(body.logs)
     except DAMAGE:  # loading it will report that
         return None
-    emptied = Body({}, _NO_RECORDS, _NO_RECORDS, cut_until_ns, body.has_fault, body.seals)
-    return zstandard.compress(msgspec.msgpack.encode(emptied), 1)
+    blanks = [replace(each, record=replace(each.record, attributes={}, body=None)) for each in logs]
+    if blanks == logs and body.cut_until_ns >= reach_ns((), logs):
+        return None
+    body.pieces, body.logs = {}, msgspec.Raw(msgspec.msgpack.encode(blanks))
+    body.cut_until_ns = max(body.cut_until_ns, reach_ns((), logs))
+    return zstandard.compress(msgspec.msgpack.encode(body), 1)
 
 
 def unpack(packed: Iterable[bytes]) -> Unpacked:

@@ -8,7 +8,7 @@ from itertools import islice
 from msgspec.structs import replace
 
 from spangauge.traces.assemble.closing import Closing
-from spangauge.traces.assemble.early_logs import EarlyLogs, at_work
+from spangauge.traces.assemble.early_logs import EarlyLogs, at_work, by_owner
 from spangauge.traces.assemble.folding import Pieces
 from spangauge.traces.assemble.held import Held, HeldLog
 from spangauge.traces.assemble.packing import DAMAGE, Packed, Packer, Unpacked, outline_of, unpack
@@ -81,6 +81,7 @@ class Saver:
     def save(self, trace: OpenTrace, result: Assembled) -> None:
         """Adds a part with what is new, or replaces all parts if they hold spans that have left.
 
+        A log record with no span may be anyone's, so it is saved apart, and again once its span has come.
         It reads all that it needs before it changes anything, so it can be tried again.
         """
         saved = trace.saved or Saved()
@@ -88,8 +89,12 @@ class Saver:
             saved = Saved()
         spans = [held for held in trace.spans.values() if is_whole or not held.is_saved]
         logs = [log for logs in trace.logs.values() for log in logs if is_whole or not log.is_saved]
-        self._survey(trace, saved, [log for log in logs if log.record.span_id not in trace.spans], result)
-        packed = self._packer.pack(_content(trace, spans, logs), saved.pieces, also=trace.seals)
+        outdated = [key for key, own in saved.early.items() if any(_has_span(trace, log) for log in own)]
+        logs = [log for key in outdated for log in saved.early[key]] + logs
+        early = [log for log in logs if not _has_span(trace, log)]
+        placed, apart = [log for log in logs if _has_span(trace, log)], by_owner(early)
+        self._survey(trace, saved, early, result)
+        packed = self._packer.pack(_content(trace, spans, placed), saved.pieces, trace.seals, apart.values())
         if packed.new and saved.parts:
             self._hide_in(self._words(saved, result).parts_with(packed.new.spellings), packed, result)
         self._hide_in_logs(trace, packed, result)
@@ -100,10 +105,17 @@ class Saver:
         for each in records:
             each.is_saved = True
         saved.pieces.update(packed.pieces)
-        if logs and not spans:
-            parts = [self.early_logs.open_part(trace, logs, packed.body)]
-        else:
-            parts = self._open_parts(trace, saved, spans, packed.body)
+        for key in outdated:
+            del saved.early[key]
+            result.obsolete.append(key)
+        owners = spans + [trace.spans[log.record.span_id] for log in placed]
+        saved.note_sessions(filter(None, (stated_session([log.record]) for log in early)))
+        parts = self._open_parts(trace, saved, owners, packed.body) if owners or not early else []
+        if outdated:
+            parts[0] = parts[0]._replace(claims_logs=True)
+        for (owner, own), body in zip(apart.items(), packed.apart, strict=True):
+            parts.append(self.early_logs.open_part(trace, own, owner, body))
+            saved.early[parts[-1].id] = own
         for part in parts:
             saved.parts.append(part.id)
             result.parts[part.id] = part
@@ -211,9 +223,9 @@ class Saver:
         part = self._part(trace, trace.due_at, None, spans, body)
         by_session: dict[str, list[Held]] = {}
         for held in spans:
-            if session_id := stated_session([held.span]):
+            if session_id := stated_session([held.span]) or stated_session(trace.logs_of([held])):
                 by_session.setdefault(session_id, []).append(held)
-        saved.sessions = (*dict.fromkeys([*saved.sessions, *by_session]),)[:2]
+        saved.note_sessions(by_session)
         # A span that states no conversation may be of one that only an earlier part names.
         if len(saved.sessions) < 2 or not by_session or len(spans) in map(len, by_session.values()):
             return [part]
@@ -225,11 +237,15 @@ class Saver:
         self, trace: OpenTrace, due_at: float, kept: Kept | None, spans: list[Held], body: bytes
     ) -> Part:
         service, environment, session_id = owner_of(held.span for held in spans)
-        session_id = self.as_stored(session_id)
+        session_id = self.as_stored(session_id or (None if kept else stated_session(trace.logs_of(spans))))
         started_at = min((held.span.start_ns for held in spans), default=0) / 1e9
         ended_at = max((held.span.end_ns for held in spans), default=0) / 1e9
         owner = service, environment, session_id
         return Part(secrets.randbits(63), trace.id, due_at, kept, *owner, started_at, body, ended_at)
+
+
+def _has_span(trace: OpenTrace, log: HeldLog) -> bool:
+    return log.record.span_id in trace.spans
 
 
 def _bare_plain_spans(trace: OpenTrace, but: set[bytes]) -> list[Held]:

@@ -25,7 +25,7 @@ _NO_SEALS: Seals = {}
 class Saved:
     """What the store holds of a trace's open spans."""
 
-    __slots__ = ("is_stale", "parts", "pieces", "sessions", "to_load", "to_survey", "words")
+    __slots__ = ("early", "is_stale", "parts", "pieces", "sessions", "to_load", "to_survey", "words")
 
     def __init__(self) -> None:
         self.parts: list[int] = []
@@ -33,12 +33,17 @@ class Saved:
         """The parts whose spans are not in memory."""
         self.to_survey: list[int] = []
         """The parts whose pieces and seals are not known yet."""
+        self.early: dict[int, list[HeldLog]] = {}
+        """By part, the log records that were saved before their span came."""
         self.pieces: set[int] = set()
         self.sessions: tuple[str, ...] = ()
-        """The first two conversations that the parts' spans state."""
+        """The first two conversations that the parts' records state."""
         self.words: WordIndex | None = None
         self.is_stale = False
         """The parts hold spans that have left the trace."""
+
+    def note_sessions(self, session_ids: Iterable[str]) -> None:
+        self.sessions = (*dict.fromkeys([*self.sessions, *session_ids]),)[:2]
 
 
 class OpenTrace:
