@@ -208,7 +208,7 @@ def test_the_agent_that_was_handed_the_conversation_answers(exported, format):
     history = [
         Message("user", "A billing problem."),
         Message("assistant", "For context: [desk] called tool `transfer_to_agent`"),
-        Message("assistant", "Which order?"),
+        Message("assistant", "For context: I handle billing. Which order?"),
     ]
     prompts = []
 

@@ -5,11 +5,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
+from spangauge.base.adk_quotes import quotes_another_agent
 from spangauge.datasets.shapes import get_object, get_objects, get_text, require_text
 from spangauge_scorers import Message, ToolCall
-
-_OTHER_AGENTS_WORDS = "For context:"
-"""ADK quotes another agent under the user's role. A run has it as the assistant's, since no user said it."""
 
 
 def paired(history: Sequence[Message]) -> Iterator[Message | ToolCall]:
@@ -40,8 +38,7 @@ def as_events(history: Sequence[Message], agent: str) -> list[dict[str, Any]]:
     for each in paired(history):
         if isinstance(each, Message):
             author, role = ("user", "user") if each.role == "user" else (agent, "model")
-            is_quoted = (each.text or "").startswith(_OTHER_AGENTS_WORDS)
-            add(author, "user" if is_quoted else role, {"text": each.text})
+            add(author, "user" if quotes_another_agent(each.text or "") else role, {"text": each.text})
         else:
             named = {"id": f"earlier-{len(events)}", "name": each.name}
             add(agent, "model", {"function_call": {**named, "args": each.args}})

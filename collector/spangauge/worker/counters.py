@@ -114,7 +114,7 @@ class _AgentCounts:
                 self._was_warned = True
                 log.warning(
                     "Agent %r exports no content, so its input, answer, arguments and results cannot "
-                    "be scored. To turn content on, set this in the agent's environment: %s",
+                    "be scored. To capture them, start it with %s",
                     name,
                     run.content_hint,
                 )

@@ -8,6 +8,7 @@ from typing import Any
 
 import msgspec
 
+from spangauge.base.adk_quotes import quotes_another_agent
 from spangauge.traces.dialects import gemini
 from spangauge.traces.dialects.base import Role
 from spangauge.traces.dialects.frameworks.base import Framework
@@ -36,9 +37,6 @@ _SHORT_RUNNING_TOOLS = (
 )
 _SHORTEST_HANG_NS = 100_000_000
 """A quicker call is more likely of a tool on which the app set `is_long_running` itself."""
-_OTHER_AGENTS_WORDS = re.compile(
-    r"For context:(\Z|\s*\[[^\]\n]+\] | below is a transcript of what another agent)"
-)
 _DYNAMIC_INSTRUCTION = "<<<BEGIN_SYSTEM_INSTRUCTION>>>"
 _AWAITS_APPROVAL = {"error": "This tool call requires confirmation, please approve or reject."}
 _DECLINED = {"error": "This tool call is rejected."}
@@ -186,7 +184,7 @@ def _amended(turn: ModelMessage) -> ModelMessage:
         result.value = _unwrapped(result.value)
     # ADK gives both of these the role of the user.
     if turn.role == "user" and turn.texts:
-        if _OTHER_AGENTS_WORDS.match(turn.texts[0]):
+        if quotes_another_agent(turn.texts[0]):
             turn.role = "assistant"
         elif _DYNAMIC_INSTRUCTION in turn.texts[0]:
             turn.role = "system"
