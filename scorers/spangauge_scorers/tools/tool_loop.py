@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from msgspec.structs import replace
+
 from spangauge_scorers.core.base import DeclaredScorer, Scope, declared
 from spangauge_scorers.core.conversation import Conversation
 from spangauge_scorers.core.feedback import Feedback, Skip
@@ -42,7 +44,7 @@ class ToolLoop(DeclaredScorer):
         calls = list(run.all_tool_calls())
         # A loop is a common reason for a run never to end, so what is visible of such a run still counts.
         if len(calls) >= self.repeats and not run.partial:
-            for of_one_agent in run.tool_calls, *[call.children for call in calls if call.children]:
+            for of_one_agent in _seen_through(run), *[call.children for call in calls if call.children]:
                 for cycle, times in self._loops(_branch_by_branch(of_one_agent)):
                     return self._failure(cycle, times)
         if skip := self.without_all_spans(run):
@@ -55,10 +57,10 @@ class ToolLoop(DeclaredScorer):
 
     def assess_conversation(self, conversation: Conversation) -> Feedback:
         runs = conversation.runs
-        joined = Run(
+        joined = replace(
+            runs[-1],
             tool_calls=[call for run in runs for call in run.tool_calls],
             tool_calls_known=all(run.tool_calls_known for run in runs),
-            complete=runs[-1].complete,
             # Calls missing from the end of an earlier turn are a hole in the middle of the sequence.
             partial=any(run.partial for run in runs) or not all(run.complete for run in runs[:-1]),
         )
@@ -82,6 +84,15 @@ class ToolLoop(DeclaredScorer):
         else:
             rationale = f"The cycle {shown} ran {times} times with the same results."
         return self.scored(0.0, rationale, "loop: " + ", ".join(sorted({call.name for call in cycle})))
+
+
+def _seen_through(run: Run) -> list[ToolCall]:
+    """Without the requests on which a step limit or an error ended the run: they led to nothing new."""
+    calls = list(run.tool_calls)
+    if run.complete and run.output is None and not (run.paused or run.answer_unseen):
+        while calls and not _has_outcome(calls[-1]):
+            calls.pop()
+    return calls
 
 
 def _branch_by_branch(calls: list[ToolCall]) -> list[ToolCall]:

@@ -32,6 +32,22 @@ def test_loops_and_polling(script, kind):
     assert (feedback.outcome, feedback.kind) == ("fail" if kind else "pass", kind)
 
 
+@pytest.mark.parametrize(
+    ("ending", "outcome"),
+    [
+        ({}, "fail"),
+        ({"error": "GraphRecursionError"}, "fail"),
+        ({"output": "It is ready."}, "skipped"),
+        ({"answer_unseen": True}, "skipped"),
+        ({"paused": True}, "skipped"),
+        ({"complete": False}, "skipped"),
+    ],
+)
+def test_a_last_request_with_no_result_may_end_a_poll_only_if_the_run_can_go_on(ending, outcome):
+    run = Run(tool_calls=[*calls("a1 a1 a1"), ToolCall(name="a", args={"q": "x"})], **ending)
+    assert ToolLoop()(run=run).outcome == outcome
+
+
 def test_other_arguments_are_another_call():
     pages = [ToolCall(name="a", args={"page": page}, result=[]) for page in range(5)]
     assert ToolLoop()(run=Run(tool_calls=pages)).outcome == "pass"
