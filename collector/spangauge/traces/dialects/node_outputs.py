@@ -28,7 +28,7 @@ def read_node_outputs(models: list[Placed], spans: list[Span]) -> None:
         written = node.attributes.get(_OUTPUT_BY_SCOPE.get(node.scope, ""))
         if not (model and model.reply and type(written) is str):
             continue
-        model.used_responses_api = '"id": "resp_' in written
+        model.may_keep_turns = '"id": "resp_' in written
         is_special = provider.is_worth_reading(written)
         lacks_reason = model is models[-1].step and not model.finish_reason
         message = _last_reply(structured(written)) if is_special or lacks_reason else None

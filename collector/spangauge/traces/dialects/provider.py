@@ -213,9 +213,9 @@ def continues_at_provider(step: Step) -> bool:
 
 
 def _read_more_than_was_sent(step: Step) -> bool:
-    """Some instrumentations of the Responses API drop the pointer to earlier turns. The tokens still tell."""
+    """Some instrumentations drop the pointer to earlier turns. The tokens still tell."""
     attributes = step.span.attributes
-    if not (step.used_responses_api or str(attributes.get("gen_ai.response.id")).startswith("resp_")):
+    if not (step.may_keep_turns or str(attributes.get("gen_ai.response.id")).startswith("resp_")):
         return False
     if not step.input_tokens or attributes.keys().isdisjoint(_MESSAGES):
         return False

@@ -166,8 +166,8 @@ class Step(msgspec.Struct, gc=False):
     reasoning_tokens: int | None = None
     total_tokens: int | None = None
     stated_cost: float | None = None
-    used_responses_api: bool = False
-    """Known from the graph's node, where the call's own span lacks the response's id."""
+    may_keep_turns: bool = False
+    """Its API can keep the earlier turns, and the span need not show whether it did."""
     covers_later_calls: bool = False
     """A model call inside its span is the next one, and not the same one recorded again."""
     hosted_calls: list[ToolCall] | None = None
