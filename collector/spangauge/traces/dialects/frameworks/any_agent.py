@@ -1,5 +1,7 @@
 """Mozilla's any-agent. Only the first model call of a trace has its input."""
 
+from collections.abc import Collection
+
 from spangauge.traces.dialects.frameworks.base import Framework
 from spangauge.traces.dialects.step import CallRequest, Kind, ModelMessage, Step, result_of
 from spangauge.traces.dialects.values import mapping, mappings, text
@@ -28,3 +30,13 @@ class AnyAgent(Framework):
             ]
             step.reply = ModelMessage("assistant", [output] if output and not requests else [], requests)
             step.has_content = True
+
+    def amend_run(self, steps: Collection[Step], spans: list[Span]) -> None:
+        """A lone agent's later prompts only repeat the first and its tools' results, so they leave no gap."""
+        if sum(step.kind == "agent" for step in steps) == 1:
+            models = sorted(
+                (step for step in steps if step.kind == "model"), key=lambda step: step.span.start_ns
+            )
+            for model in models[1:]:
+                if "gen_ai.input.messages" not in model.span.attributes:
+                    model.prompt = None
