@@ -109,6 +109,12 @@ class Watch(DriftWatch, msgspec.Struct):
         for by_scorer in (self.streams, self.canaries.streams, self.canaries.rests, self.canaries.versions):
             by_scorer.pop(outcome, None)
 
+    def relearn_floors(self) -> None:
+        """A baseline of 0 guards nothing, and would hold down for days the level that a repair brings."""
+        for each in self.scorers.values():
+            if each.signal.incident is None and each.signal.detectors[0].is_at_floor:
+                each.signal.relearn()
+
     def accept(self, incident_id: str, at: float) -> None:
         """Takes the present levels of the incident, and of the others in its event, as healthy."""
         if accepted := self.incidents.get(incident_id):

@@ -176,6 +176,7 @@ def restore(key: AgentKey, saved: bytes | None) -> AgentState:
             state = msgspec.msgpack.decode(saved, type=AgentState)
             if not state.stays:  # saved before they were kept
                 state.stays = [(-math.inf, state.last_run_at or 0.0)]
+            state.watch.relearn_floors()  # an upgrade may pass runs that were skipped
             return state
         except msgspec.DecodeError as error:
             log.error("The saved baselines of %s are damaged and will be learned anew: %s", key.agent, error)

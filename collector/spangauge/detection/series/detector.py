@@ -38,6 +38,7 @@ LAG_SHARE = 0.25
 """The newest observations stay out of the baseline until a drop among them would have been noticed."""
 MAX_REVIEW_INTERVAL = 128
 ASIDE_BLOCK, ASIDE_BLOCKS = 100, 4
+FLOOR = 1e-6
 
 
 class Detector(msgspec.Struct):
@@ -170,6 +171,12 @@ class Detector(msgspec.Struct):
     def changed_at(self) -> float | None:
         """The estimated time of the drop, while degraded."""
         return self._episode.changed_at if self._episode else None
+
+    @property
+    def is_at_floor(self) -> bool:
+        """Whether all that it has learned is 0, from which no drop can show."""
+        learned = self._healthy.learned
+        return learned.size > 0 and learned.mean < FLOOR
 
     @property
     def knows_level_aside(self) -> bool:
