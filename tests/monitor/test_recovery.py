@@ -159,6 +159,32 @@ def test_hiding_the_content_of_a_failing_tool_ends_no_incident():
     assert incident.state == "open" and "not captured" in incident.stays_open_because
 
 
+def ending(rate, failure, success):
+    return lambda draw: (success if draw < rate else failure) | {"scores": [verdict(draw < rate)]}
+
+
+UNSEEN = {"output": None, "answer_unseen": True}
+
+
+def test_empty_answers_do_not_recover_by_going_unseen():
+    traffic = Traffic()
+    traffic.send(400, ending(1, {}, {}))
+    traffic.send(200, ending(0.1, {"output": ""}, {}))
+    assert traffic.incident.stays_open_because is None
+    traffic.send(500, ending(1, {}, UNSEEN))
+    assert traffic.incident.state == "open"
+    assert "do not capture the answer" in traffic.incident.stays_open_because
+    traffic.send(500, ending(1, {}, {}))
+    assert traffic.incident.resolution == "recovered"
+
+
+def test_errors_recover_where_answers_were_never_seen():
+    traffic, crash = Traffic(), {"output": None, "error": "ServerError"}
+    for count, rate in ((400, 0.95), (200, 0.4), (700, 1)):
+        traffic.send(count, ending(rate, crash, UNSEEN))
+    assert traffic.incident.resolution == "recovered"
+
+
 def test_the_reason_shows_everywhere_and_survives_a_restart(database):
     rig = Rig(database)
     rig.runs(300, verdict(True), tool_calls=[call("<book>")])

@@ -137,7 +137,7 @@ class Likeness(msgspec.Struct):
                 return
             healthy.append(self.samples.pop(incident.id))  # a slice may have a mix of its own
         required = self.required[incident.id] = []
-        for trait in traits_among(failures.marks):
+        for trait in traits_among(failures.marks, MIN_SHARE_OF_FAILURES * failures.size):
             share = min(each.share(trait) for each in healthy)
             if failures.share(trait) >= MIN_SHARE_OF_FAILURES and share >= MIN_HEALTHY_SHARE:
                 required.append(Requirement(trait, ENOUGH * share))

@@ -19,6 +19,8 @@ RUN_GAPS = {
     "context": "do not capture all that the model was given",
 }
 TOOL_GAPS = ("arguments", "results")
+EMPTY, UNSEEN = "empty", "unseen"
+"""Two ways to have no answer. An empty answer looks like any other once its text is not captured."""
 
 Marks = Mapping[str, float]
 """How much of a conversation called each tool and had each gap, from 0 to 1. Or a sum of those."""
@@ -31,6 +33,10 @@ def gaps_of(run: Run, feedback: Iterable[Feedback]) -> list[str]:
             gaps.append("attempt")
     if not run.output:
         gaps.append("answer")
+    if run.answer_unseen:
+        gaps.append(UNSEEN)
+    elif run.output is not None and not run.output.strip():
+        gaps.append(EMPTY)
     if run.input is None:
         gaps.append("request")
     if run.answer_gap is not None:
@@ -73,15 +79,17 @@ class Trait(NamedTuple):
         """Ends a sentence that starts "The latest runs"."""
         gap, tool = self.gap.removeprefix(GAP).partition(" ")[0], label_value(self.mark.removeprefix(TOOL))
         if not self.mark:
-            return RUN_GAPS[gap]
+            return "do not capture the answer" if gap == UNSEEN else RUN_GAPS[gap]
         if self.mark == TOOL_USE:
             return "seldom or never call a tool"
         return f"do not capture the {gap} of {tool}" if gap else f"seldom or never call {tool}"
 
 
-def traits_among(marks: Marks) -> Iterator[Trait]:
-    """Those whose absence explains the others' come first."""
+def traits_among(marks: Marks, often: float) -> Iterator[Trait]:
+    """Those whose absence explains the others' come first. `often` is the least amount that matters."""
     tools = [key for key in marks if key.startswith(TOOL)]
     yield from (Trait("", GAP + gap) for gap in RUN_GAPS)
+    if marks.get(GAP + EMPTY, 0.0) >= often:
+        yield Trait("", GAP + UNSEEN)
     yield from (Trait(key, "") for key in (*tools, TOOL_USE))
     yield from (Trait(key, f"{GAP}{gap} {key.removeprefix(TOOL)}") for key in tools for gap in TOOL_GAPS)
