@@ -4,9 +4,10 @@ import copy
 import json
 
 import pytest
+import zstandard
 from msgspec.structs import replace
 
-from spangauge.traces.assemble import early_logs, runs_in
+from spangauge.traces.assemble import early_logs, runs_in, saving
 from spangauge.traces.otlp.records import LogRecord
 from tests.scoring.privacy.secret_forms import PASSWORD
 from tests.support.spans import agent, model, tool, whole_run
@@ -219,3 +220,31 @@ def test_a_record_that_is_saved_apart_is_redacted_together_with_the_spans(labell
     bench.at(10)
     assert len(bench.parts) == 2
     assert b"Try " in bench.on_disk() and PASSWORD.encode() not in bench.on_disk()
+
+
+def test_the_records_of_a_slow_span_are_not_written_anew_with_every_save():
+    (slow, *_, root), (record, *_) = logged_run()
+    bench, calls = Bench(), [model(10 + number, 1) for number in range(20)]
+    waiting = replace(record, body={"content": "Slow words"})
+    written = set()
+    for number, call in enumerate(calls):
+        logs = [replace(record, span_id=call.span_id), *[waiting] * (not number)]
+        bench.at(10 * number, calls[:number][-1:], logs)
+        bench.at(10 * number + 6)
+        written |= {key for key, part in bench.parts.items() if b"Slow" in zstandard.decompress(part.body)}
+    assert len(written) == 2
+    bench.restarted(200).at(200, [calls[-1], slow, root])
+    bench.at(9999)
+    assert "Slow words" in repr(bench.runs)
+
+
+def test_saving_reads_a_calls_records_a_few_times_however_many_it_has(monkeypatch):
+    read, stated_session = [], saving.stated_session
+    monkeypatch.setattr(
+        saving, "stated_session", lambda records: read.extend(records) or stated_session(records)
+    )
+    (call, *_), (record, *_) = logged_run()
+    bench = Bench()
+    bench.at(0, [call], [replace(record, time_ns=record.time_ns + number) for number in range(100)])
+    bench.at(10)
+    assert 100 <= len(read) < 300

@@ -16,7 +16,7 @@ from spangauge.traces.assemble.provisional import Provisional
 from spangauge.traces.assemble.recalling import recall_since
 from spangauge.traces.assemble.redaction import Seals, joined
 from spangauge.traces.assemble.result import Assembled
-from spangauge.traces.assemble.shelf import Kept, Part, Shelf
+from spangauge.traces.assemble.shelf import Kept, Owner, Part, Shelf
 from spangauge.traces.assemble.trace import OpenTrace, Saved
 from spangauge.traces.assemble.withheld import Withheld
 from spangauge.traces.assemble.word_index import WordIndex
@@ -90,11 +90,13 @@ class Saver:
         spans = [held for held in trace.spans.values() if is_whole or not held.is_saved]
         logs = [log for logs in trace.logs.values() for log in logs if is_whole or not log.is_saved]
         outdated = [key for key, own in saved.early.items() if any(_has_span(trace, log) for log in own)]
-        logs = [log for key in outdated for log in saved.early[key]] + logs
-        early = [log for log in logs if not _has_span(trace, log)]
-        placed, apart = [log for log in logs if _has_span(trace, log)], by_owner(early)
+        again = [log for key in outdated for log in saved.early[key]]
+        placed = [log for log in again + logs if _has_span(trace, log)]
+        apart = _apart(trace, logs, again)
+        early = [log for _, own in apart for log in own]
         self._survey(trace, saved, early, result)
-        packed = self._packer.pack(_content(trace, spans, placed), saved.pieces, trace.seals, apart.values())
+        content = _content(trace, spans, placed)
+        packed = self._packer.pack(content, saved.pieces, trace.seals, [own for _, own in apart])
         if packed.new and saved.parts:
             self._hide_in(self._words(saved, result).parts_with(packed.new.spellings), packed, result)
         self._hide_in_logs(trace, packed, result)
@@ -108,12 +110,13 @@ class Saver:
         for key in outdated:
             del saved.early[key]
             result.obsolete.append(key)
-        owners = spans + [trace.spans[log.record.span_id] for log in placed]
+        owner_ids = [held.span.span_id for held in spans] + [log.record.span_id for log in placed]
+        owners = [trace.spans[span_id] for span_id in dict.fromkeys(owner_ids)]
         saved.note_sessions(filter(None, (stated_session([log.record]) for log in early)))
         parts = self._open_parts(trace, saved, owners, packed.body) if owners or not early else []
         if outdated:
             parts[0] = parts[0]._replace(claims_logs=True)
-        for (owner, own), body in zip(apart.items(), packed.apart, strict=True):
+        for (owner, own), body in zip(apart, packed.apart, strict=True):
             parts.append(self.early_logs.open_part(trace, own, owner, body))
             saved.early[parts[-1].id] = own
         for part in parts:
@@ -246,6 +249,15 @@ class Saver:
 
 def _has_span(trace: OpenTrace, log: HeldLog) -> bool:
     return log.record.span_id in trace.spans
+
+
+def _apart(trace: OpenTrace, new: list[HeldLog], again: list[HeldLog]) -> list[tuple[Owner, list[HeldLog]]]:
+    """The records with no span, by part. A slow span's get their own, or every save would write them anew."""
+    by_span: dict[bytes, list[HeldLog]] = {}
+    for log in again:
+        by_span.setdefault(log.record.span_id, []).append(log)
+    groups = ([log for log in logs if not _has_span(trace, log)] for logs in (*by_span.values(), new))
+    return [each for logs in groups for each in by_owner(logs).items()]
 
 
 def _bare_plain_spans(trace: OpenTrace, but: set[bytes]) -> list[Held]:
