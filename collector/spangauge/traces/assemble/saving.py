@@ -43,7 +43,11 @@ class Saver:
     def load(self, trace: OpenTrace, result: Assembled) -> None:
         """Brings back the trace's saved spans, and those of the provisional runs that they rouse."""
         if trace.saved and trace.saved.to_load:
-            restored = _unpacked(trace, result.bodies(self.shelf, trace.saved.to_load).values())
+            bodies = result.bodies(self.shelf, trace.saved.to_load)
+            if len(bodies) < len(trace.saved.to_load):  # a deletion came after the trace was recalled
+                for at in self.shelf.lost_until([trace.id]).values():
+                    trace.cut_until_ns = max(trace.cut_until_ns, int(at * 1e9))
+            restored = _unpacked(trace, bodies.values())
             starts = [
                 *(held.span.start_ns for held in restored.spans),
                 *(log.record.time_ns for log in restored.logs),
