@@ -19,6 +19,7 @@ from spangauge.ingest.inbox.pulse import BEAT_S
 from spangauge.scoring import ScoringPlan
 from spangauge.scoring.privacy import Privacy
 from spangauge.store import StoreUnavailable, open_database
+from spangauge.store.cleanup import Deletion
 from spangauge.store.db.schema import runs, scores
 from spangauge.store.runs import OpenTraces
 from spangauge.store.runs.writer import RunWriter
@@ -170,6 +171,24 @@ def test_a_worker_that_leaves_saves_its_open_traces_and_the_offset_passes_them(g
     group.join()
     group.work_until(lambda: group.kafka.committed(group.topic, group.topic) == 7)
     assert group.column() == ["ok"] * 6
+
+
+def test_a_worker_that_leaves_stores_the_ended_run_whose_saved_spans_a_deletion_took(group, monkeypatch):
+    monkeypatch.setattr("spangauge.traces.assemble.assembler.SAVE_AFTER_S", 0)
+    group.on_topic(1)
+    batch, (steps, _) = agent_runs(random.Random(0), 1, ago_s=30), steps_and_roots(1, 1)
+    spans = batch.resource_spans[0].scope_spans[0].spans
+    spans.extend(steps.resource_spans[0].scope_spans[0].spans)
+    for number, each in enumerate(spans):
+        each.trace_id, each.parent_span_id = b"t" * 16, each.parent_span_id or b"batchjob"
+        each.attributes.add(key="session.id").value.string_value = "stays" if number < 4 else "goes"
+    group.export(batch)
+    member = group.join()
+    group.work_until(lambda: group.kafka.committed(group.topic, group.topic) == 1)
+    assert Deletion(group.database).delete([], ["goes"], time.time()).open_runs == 1
+    assert group.column() == []
+    group.leave(member)
+    assert (group.column(), group.column(runs.c.session_id)) == (["ok"], ["stays"])
 
 
 def test_the_offset_waits_for_an_open_trace_only_until_it_is_saved(group, monkeypatch):

@@ -101,3 +101,21 @@ def test_the_agents_that_other_conversations_called_meanwhile_stay(changed, own_
 def test_what_a_sub_agent_had_saved_is_overwritten_when_the_turn_ends(changed):
     runs = changed(Crowd(helper="far", own_ids=True, batch=False), {29: "delete"})
     assert runs == {}
+
+
+@pytest.mark.parametrize("leaves", LEAVING)
+def test_a_run_whose_saved_steps_go_before_they_are_read_back_is_not_scored(changed, leaves):
+    runs = changed(Crowd(apart=3), {34: leaves, 35: "delete"})
+    assert [run.limit for run in runs.values()] == [LIMIT] * 4
+
+
+@pytest.mark.parametrize("leaves", LEAVING)
+def test_a_deleted_turn_that_ends_just_before_its_trace_leaves_memory_takes_its_sub_agent(database, leaves):
+    crowd = Crowd(helper="far")
+    for each in crowd.spans:
+        if each.attributes.get("gen_ai.operation.name") != "invoke_agent":
+            each.attributes.pop("session.id", None)
+    stored = crowd.play(database, {45: ["delete"], 66: [leaves]})
+    assert stored == runs_of_others(stored)
+    whole = [run.input for run in stored.values() if run.agent == "clerk" and not run.limit]
+    assert sorted(whole) == ["I am Abelard.", "I am Brunhilde."]

@@ -2,7 +2,6 @@
 
 import logging
 import math
-from collections.abc import Container
 from operator import attrgetter
 
 from msgspec.structs import replace
@@ -52,8 +51,7 @@ class Closer:
         self._closes_early = bool(recorder.saver and rebuilder.options.reads_plain_apps)
         self._habits = LogHabits(waits)
         self._now = 0.0
-        self._hurries = self._leaves = False
-        self._ahead: Container[bytes] = ()
+        self._hurries = False
 
     def note_late_log(self, trace: OpenTrace, record: LogRecord) -> None:
         for closing in trace.latest_closings():
@@ -85,12 +83,12 @@ class Closer:
         """Closes what is due in a trace, and returns when to look again.
 
         In a hurry, a run whose root is here waits for nothing more. If the trace `leaves` memory and
-        cannot be saved, the runs that are no other's sub-agent stop waiting for the span above them.
+        cannot be saved, the runs that are no other's sub-agent stop waiting for spans above or beside them.
         """
         self._now = self._recorder.now = now
-        self._hurries, self._leaves = hurries, leaves
+        self._hurries = hurries
         try:
-            return self._review(trace) if trace.matters else self._review_plain_spans(trace)
+            return self._review(trace, leaves) if trace.matters else self._review_plain_spans(trace)
         except Exception:
             log.exception("Could not read trace %s, and set it aside", trace.id.hex())
             trace.fault = None
@@ -98,9 +96,9 @@ class Closer:
             self._recorder.let_go(trace)
             return math.inf
 
-    def _review(self, trace: OpenTrace) -> float:
+    def _review(self, trace: OpenTrace, leaves: bool) -> float:
         forest = forest_of(trace)
-        self._ahead = forest.ahead_of_the_rest() if self._leaves else ()
+        ahead = forest.ahead_of_the_rest() if leaves else set()
         self._recorder.drop_late(trace, forest.late)
         due_at, inner = math.inf, InnerAgents(trace, forest.orphans, self._callers)
         stranded = () if self._hurries else stranded_in(trace, forest, self._recorder.lineage, self._now)
@@ -108,7 +106,7 @@ class Closer:
             if tree.top.span_id in stranded:
                 forest.orphans.append(tree)
             elif not tree.is_taken:
-                due_at = min(due_at, self._review_run(trace, tree, forest, inner))
+                due_at = min(due_at, self._review_run(trace, tree, forest, inner, tree.top.span_id in ahead))
         if forest.plain and self._rebuilder.options.reads_plain_apps and due_at == math.inf:
             due_at = min(self._review_plain_app(trace, tree) for tree in forest.plain)
         if forest.orphans and trace.spans and self._closes_early:
@@ -149,7 +147,9 @@ class Closer:
     def _silent_for(self, trace: OpenTrace, wait: float) -> float:
         return max(trace.last_received_at(), self._recorder.listening_since) + wait
 
-    def _review_run(self, trace: OpenTrace, tree: Tree, forest: Forest, inner: InnerAgents) -> float:
+    def _review_run(
+        self, trace: OpenTrace, tree: Tree, forest: Forest, inner: InnerAgents, is_ahead: bool
+    ) -> float:
         root, arrived_at = tree.top, tree.members[0].received_at
         if trace.unended and any(closing.lacked(root) for closing in final_crashes(trace)):
             self._recorder.drop_tree(trace, tree)
@@ -160,7 +160,7 @@ class Closer:
             return math.inf
 
         bound = self._after(arrived_at, max(self._waits.missing_wait, self._waits.settle))
-        if tree.awaits and root.span_id not in self._ahead:
+        if tree.awaits and not is_ahead:
             due_at = self._after(arrived_at, self._waits.parent_wait)
         else:
             due_at = min(bound, self._after(max(map(_RECEIVED_AT, tree.members)), self._waits.settle))
@@ -178,7 +178,7 @@ class Closer:
             return math.inf
 
         members, awaits = tree.members, {tree.awaits}
-        has_strays = next(forest.strays_in(tree), None) is not None
+        has_strays = not is_ahead and next(forest.strays_in(tree), None) is not None
         if has_strays and bound > self._now:
             return bound
         # Under a parent, they may belong to a second run that is going on at the same time.

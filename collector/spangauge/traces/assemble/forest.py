@@ -53,10 +53,10 @@ class Forest(msgspec.Struct, gc=False):
     _awaited: set[bytes] = set()
 
     def ahead_of_the_rest(self) -> set[bytes]:
-        """The roots of the whole runs that no unfinished one can have called."""
+        """The roots of the whole runs that wait for a span, and that no unfinished one can have called."""
         first_ns = min((tree.top.start_ns for tree in self.orphans), default=2**64)
-        unfinished = {tree.awaits for tree in self.orphans}
-        return {e.top.span_id for e in self.runs if e.top.start_ns < first_ns and e.awaits not in unfinished}
+        awaited = {tree.awaits for tree in self.runs} - {b"", *(tree.awaits for tree in self.orphans)}
+        return {e.top.span_id for e in self.runs if e.top.start_ns < first_ns and e.awaits in awaited}
 
     def strays_in(self, run: Tree) -> Iterator[Tree]:
         """The trees that may belong inside a run, under a span that has not arrived."""
