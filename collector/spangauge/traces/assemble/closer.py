@@ -77,6 +77,7 @@ class Closer:
             self._habits.note(rebuilt, now)
         if rebuilt.run.service_name not in self.lost_requests.services_with_agents:
             self.lost_requests.learn(rebuilt, is_plain=False)
+        self._rebuilder.model_names.settle(rebuilt)
         return self._recorder.close_whole(rebuilt.run, spans, now)
 
     def review(self, trace: OpenTrace, now: float, *, hurries: bool = False, leaves: bool = False) -> float:

@@ -2,6 +2,7 @@
 
 from spangauge.traces.assemble.closing import run_id
 from spangauge.traces.assemble.held import Held
+from spangauge.traces.assemble.model_names import ModelNames
 from spangauge.traces.assemble.saving import Saver
 from spangauge.traces.assemble.trace import OpenTrace
 from spangauge.traces.dialects import DialectOptions, rebuild
@@ -13,6 +14,7 @@ class Rebuilder:
     def __init__(self, options: DialectOptions, saver: Saver | None) -> None:
         self.options = options
         self._saver = saver
+        self.model_names = ModelNames()
 
     def run_of(
         self, trace: OpenTrace, root_id: bytes, root: Span | None, members: list[Held], is_plain: bool = False
@@ -24,8 +26,11 @@ class Rebuilder:
             own[: own[0].span_id == root.span_id] = [root]
         spans = RunSpans(run_id(trace.id, root_id), root, own, trace.logs_of(members), is_plain)
         if self._saver and _is_partly_redacted(trace, members):
-            return self._saver.rebuild_redacted(trace, spans, self.options)
-        return rebuild(spans, self.options)
+            rebuilt = self._saver.rebuild_redacted(trace, spans, self.options)
+        else:
+            rebuilt = rebuild(spans, self.options)
+        self.model_names.settle(rebuilt)
+        return rebuilt
 
     def comparable(self, trace: OpenTrace, members: list[Held]) -> RunSpans:
         """The spans with every text in one form, though some may have been read back redacted."""

@@ -69,6 +69,10 @@ class Rebuilt(msgspec.Struct, gc=False):
     awaits_logs: bool = False
     """A model span has no content, and its log records have not all arrived, if there will be any."""
     content_from_logs: bool = False
+    requested_model: str | None = None
+    """What the call that gave `run.model` asked for."""
+    is_model_served: bool = False
+    """`run.model` is the name in a reply, and not that in a request."""
     shows_agent: bool = True
     """False for look-alikes: a chain that called no model or tool, or a lone model call without a root."""
     is_unfinished: bool = False

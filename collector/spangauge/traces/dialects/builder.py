@@ -125,7 +125,7 @@ class _Draft:
         run, root, steps = self.run, self.root, self.steps
         if root and (root.failed or steps.has_failures):
             read_ending(run, root, steps.own)
-        _read_identity(run, steps.own)
+        _read_identity(self.rebuilt, steps.own)
         read_labels(run, self.spans, self.options)
 
     def read_usage(self) -> None:
@@ -272,17 +272,22 @@ def _names_agent(steps: list[Placed]) -> bool:
     )
 
 
-def _read_identity(run: Run, steps: list[Step]) -> None:
+def _read_identity(rebuilt: Rebuilt, steps: list[Step]) -> None:
     """The agent that was invoked comes first, even if another one answered."""
-    agent = version = session_id = model = None
+    run = rebuilt.run
+    agent = version = session_id = call = None
     for step in steps:
         agent = agent or step.agent
         version = version or step.version
         session_id = session_id or step.session_id
-        if step.kind == "model":
-            # The model that gave the answer. A call that failed was served by none.
-            model = step.served_model or step.requested_model or model
-    run.agent, run.version, run.session_id, run.model = agent, version, session_id, model
+        if step.kind == "model" and (step.served_model or step.requested_model):
+            call = step
+    run.agent, run.version, run.session_id = agent, version, session_id
+    if call:
+        run.model, rebuilt.requested_model = call.served_model or call.requested_model, call.requested_model
+        # Some instrumentations give the request's name as the reply's until a reply has come.
+        has_replied = not call.span.failed and (call.finish_reason or call.output_tokens)
+        rebuilt.is_model_served = bool(call.served_model and has_replied)
 
 
 def _read_models(rebuilt: Rebuilt, models: list[Placed]) -> None:
