@@ -4,7 +4,7 @@ import pytest
 
 from spangauge.traces.assemble import runs_in
 from spangauge_scorers import Completion, ToolArguments, ToolErrors
-from tests.support.spans import agent, span, tool
+from tests.support.spans import agent, model, span, tool
 from tests.traces.dialects.recorded import telemetry
 
 INPUT, OUTPUT = "gen_ai.usage.input_tokens", "gen_ai.usage.output_tokens"
@@ -25,7 +25,7 @@ def outcome(spans, scorer=Completion):
     ("attributes", "expected"),
     [
         ({FINISH: ["stop"], INPUT: 90, OUTPUT: 12}, "pass"),
-        ({FINISH: ["end_turn"]}, "skipped"),  # without tokens, it may be empty
+        ({FINISH: ["end_turn"]}, "pass"),  # a stream that reports no tokens
         ({INPUT: 90, OUTPUT: 12}, "pass"),
         ({FINISH: ["stop"], INPUT: 90, OUTPUT: 12, REASONING: 40}, "pass"),  # thoughts that are counted apart
         ({FINISH: ["stop"], INPUT: 90, OUTPUT: 40, REASONING: 40}, "skipped"),
@@ -49,6 +49,18 @@ def test_a_run_that_ends_on_an_ordinary_tool_is_not_known_to_have_finished():
     action = tool(3, 1, start=0.5)
     del action.attributes["gen_ai.tool.call.result"]
     assert outcome([asking, action, agent(1)]) == "skipped"
+
+
+@pytest.mark.parametrize(("draft", "expected"), [("A first draft.", "pass"), ("", "skipped")])
+def test_a_loop_that_a_tool_ends_needs_a_draft(draft, expected):
+    adk = {"scope": "gcp.vertex.agent"}
+    spans = [
+        model(2, 1, says=draft, end=0.2, **adk),
+        model(3, 1, calls="exit_loop", start=0.2, end=0.5, **adk),
+        tool(4, 1, name="exit_loop", start=0.5, **adk),
+        agent(1, **adk),
+    ]
+    assert outcome(spans) == expected
 
 
 @pytest.mark.parametrize("name", ["sequential", "parallel", "handoff", "streaming", "agent_as_tool"])

@@ -67,15 +67,24 @@ def is_answer_hidden(own: list[Exchange], spans: list[Span]) -> bool:
 
 
 def has_unseen_answer(own: list[Exchange], spans: list[Span]) -> bool:
-    """A tool ended the turn, or the last model call's tokens show a whole reply that was not captured."""
+    """A tool ended the turn, or the last model call gave a whole reply that was not captured."""
     model, tools = own[-1].model, own[-1].tools
-    if tools:
-        return any(tool.ends_turn and not (tool.span.failed or tool.error) for tool in tools)
-    # With content on, some instrumentations record an empty reply or a refusal as none.
-    if not model or model.has_content or model.span.failed or is_answer_hidden(own, spans):
+    if model is None:
         return False
-    has_written = model.output_tokens not in (None, 0, model.reasoning_tokens)
-    return has_written and finish_reason(model) in (None, "stop")
+    if tools:
+        # A tool that ends a loop says nothing, so the answer is an earlier draft.
+        has_draft = any(each.model and each.model.reply and each.model.reply.texts for each in own)
+        has_ended = any(tool.ends_turn and not (tool.span.failed or tool.error) for tool in tools)
+        return has_ended and (has_draft or not model.has_content)
+    # With content on, some instrumentations record an empty reply or a refusal as none.
+    if model.has_content or model.span.failed or is_answer_hidden(own, spans):
+        return False
+    if model.input_tokens is None and model.output_tokens is None:  # as in many streams
+        return finish_reason(model) == "stop"
+    return model.output_tokens not in (None, 0, model.reasoning_tokens) and finish_reason(model) in (
+        None,
+        "stop",
+    )
 
 
 def read_replies(run: Run, exchanges: list[Exchange], *, answered: bool) -> None:
