@@ -59,6 +59,9 @@ class ToolArguments(DeclaredScorer):
                 run.partial or not run.tools or (id(call) not in own and call.step is None)
             ):
                 unknown = unknown or f"The declaration of {call.name} was not captured."
+            # No call could pass here, so failures alone would count. `tool_errors` fails this one.
+            elif call.failed and run.content_hint:
+                unknown = unknown or f"The arguments of {call.name} were not captured."
             else:
                 name = clip(call.name, 80)
                 faults.append(Misfit(f"undeclared tool: {name}", f"Call {number}, {name}: not declared."))

@@ -120,3 +120,13 @@ def test_two_agents_may_declare_one_name():
 def test_a_call_that_ran_with_no_tool_on_record_shows_that_declarations_are_missing(failed, outcome):
     run = Run(tools=[], tool_calls=[ToolCall(name="book", args={}, failed=failed)])
     assert ToolArguments()(run=run).outcome == outcome
+
+
+@pytest.mark.parametrize(
+    ("hint", "failed", "outcome"),
+    [(None, True, "fail"), ("SWITCH=on", True, "skipped"), ("SWITCH=on", False, "fail")],
+)
+def test_with_content_off_a_failed_call_of_an_unknown_tool_is_left_to_tool_errors(hint, failed, outcome):
+    calls = [ToolCall(name="cancel", failed=failed)]
+    run = Run(tools=[ToolDeclaration("book")], tool_calls=calls, content_hint=hint)
+    assert ToolArguments()(run=run).outcome == outcome
