@@ -105,6 +105,18 @@ def test_a_canary_that_lost_coverage_is_not_cleared(database):
     assert found.verdict == "not enough evidence" and "lost coverage: check scored" in found.reason
 
 
+@pytest.mark.parametrize(("paused", "wanted"), [(False, "not enough evidence"), (True, "no worse")])
+def test_a_canary_that_leaves_some_users_unanswered_is_not_cleared(database, paused, wanted):
+    def turn(n):
+        is_skipped = n % 2 == 1 and n % 7 == 0
+        score = Feedback(name="completion", reason="not_captured")
+        score = score if is_skipped else Feedback("yes", name="completion", metadata={"score": 1.0})
+        return record(n, score, at=n, version=str(1 + n % 2), session_id=str(n), paused=paused and is_skipped)
+
+    RunWriter(database).commit([turn(n) for n in range(2000)])
+    assert judge(database, "2")[2] == wanted
+
+
 def test_turns_that_fail_together_count_once(database):
     serve(database, (1600, beside(0.97, 0.97)), turns=16)
     assert judge(database, "2")[2] == "not enough evidence"

@@ -40,6 +40,8 @@ class VersionSample(NamedTuple):
     rare: set[str]
     """The scorers that skip nearly every run that they are given."""
     measures: dict[str, Series]
+    paused: set[int]
+    """The `seq` of the runs whose answer is in the run that resumes them."""
 
 
 def sample_size(terms: Terms) -> int:
@@ -72,7 +74,7 @@ def measure_rows(
         found = contrast(values_a, values_b, kind in ("scorer", "error_rate"), risk, by_time)
         row = ComparisonRow(*msgspec.structs.astuple(found), name=name, kind=kind)
         if kind == "scorer":
-            row.coverage = None if name in ripening else _lost_coverage(name, one, other, by_time)
+            row.coverage = None if name in ripening else _lost_coverage(name, one, other, terms, by_time)
             is_rare = name in one.rare and (name in other.rare or not other.scored[name])
             row.decides = bool(one.scores[name]) and not is_rare
             row = judged(row, terms)
@@ -116,7 +118,8 @@ def _sample(
     for key in sorted((key for key in series if series[key]), key=lambda key: -series[key].times.max()):
         scores[key[0]][key[1]] = series[key]
     rare = {name for name, count in given.items() if len(scored[name]) < RARELY * count}
-    return VersionSample(runs, seqs, scores, scored, rare, measures)
+    paused = {seq for seq in seqs if figures[seq].paused}
+    return VersionSample(runs, seqs, scores, scored, rare, measures, paused)
 
 
 def _known(runs: Series, values: Numbers) -> Series:
@@ -145,16 +148,18 @@ def _scorer_pairs(
 
 
 def _lost_coverage(
-    scorer: str, a: VersionSample, b: VersionSample, by_time: bool
+    scorer: str, a: VersionSample, b: VersionSample, terms: Terms, by_time: bool
 ) -> tuple[float, float] | None:
     """A version that hides its content, or stops calling a tool, passes what is left."""
     if b.scored[scorer].issuperset(b.seqs):
         return None
-    seen = [
-        _known(side.runs, np.array([seq in side.scored[scorer] for seq in side.seqs], float))
-        for side in (a, b)
-    ]
+    seen = []
+    for side in (a, b):
+        shares = [math.nan if seq in side.paused else seq in side.scored[scorer] for seq in side.seqs]
+        seen.append(_known(side.runs, np.array(shares, float)))
     found = contrast(seen[0], seen[1], True, RISK, by_time)
     if not (found.a and found.b and found.difference) or (found.difference.upper or 0) >= 0:
         return None
-    return (found.a.value, found.b.value) if found.b.value < KEPT_COVERAGE * found.a.value else None
+    # What `completion` skips may have hung or run out of steps, so it is held to the margin of a failure.
+    kept = 1 - (terms.margin or DEFAULT_MARGIN) if scorer == "completion" else KEPT_COVERAGE
+    return (found.a.value, found.b.value) if found.b.value < kept * found.a.value else None

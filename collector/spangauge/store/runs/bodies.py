@@ -53,6 +53,9 @@ class RunSummary(msgspec.Struct, kw_only=True, gc=False):
     error: str | None
     input: str | None = None
     output: str | None
+    answer_unseen: bool = False
+    guardrail: str | None = None
+    limit: str | None = None
     steps: int | None
     usage: Usage
     usage_partial: bool
@@ -77,6 +80,7 @@ class _Figures(msgspec.Struct, kw_only=True, gc=False):
     duration_s: float | None
     complete: bool
     partial: bool
+    paused: bool = False
     error: str | None
     usage: Usage
     usage_partial: bool
