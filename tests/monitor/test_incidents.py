@@ -172,3 +172,23 @@ def test_an_attributes_value_stays_out_of_the_label_unless_it_is_public(rig, pub
     )
     assert [each.labels["cause"] for each in info.samples] == [label]
     assert rig.incidents()[0]["causes"][0]["value"] == "a@b.example"
+
+
+@pytest.mark.parametrize(
+    ("fields", "signals"),
+    [
+        ({}, ["unanswered"]),
+        ({"partial": True}, ["unanswered"]),
+        ({"answer_unseen": True}, []),
+        ({"paused": True}, []),
+        ({"guardrail": "jailbreak"}, []),
+        ({"partial": True, "limit": "spangauge was down"}, []),
+    ],
+)
+def test_runs_that_end_with_no_answer_are_a_drift_although_every_scorer_skips_them(database, fields, signals):
+    rig = Rig(database)
+    rig.runs(300, verdict(True), output="Done.")
+    rig.runs(60, Feedback(name="check", reason="not_captured"), output=None, **fields)
+    assert [(each["kind"], each["scorer"]) for each in rig.incidents()] == [
+        ("drift", name) for name in signals
+    ]

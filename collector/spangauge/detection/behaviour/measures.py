@@ -60,6 +60,13 @@ def _crashed(run: Run) -> float | None:
     return float(run.error is not None) if run.complete else None
 
 
+def _unanswered(run: Run) -> float | None:
+    """`completion` skips such a run, so a wave of step limits or hangs leaves every score as it was."""
+    if run.status != "ok" or run.guardrail is not None or run.limit is not None:
+        return None
+    return float(run.output is None and not run.answer_unseen)
+
+
 # Drift signals are stored by position, so a new one goes last.
 MEASURES = {
     "error_rate": Measure("Error rate", ".1%", _crashed, is_compared=True),
@@ -68,6 +75,7 @@ MEASURES = {
     "tokens": Measure("Tokens per run", ",.0f", _tokens, least_typical=1, is_compared=True),
     "latency": Measure("Seconds per run", ",.2f", _latency, least_typical=0.5, is_compared=True),
     "cost": Measure("Dollars per run", ",.5f", _cost, least_typical=1e-5, is_compared=True),
+    "unanswered": Measure("Share of runs that end with no answer", ".1%", _unanswered, least_typical=0.25),
 }
 SIZES = {name: each.least_typical for name, each in MEASURES.items() if each.least_typical is not None}
 """The measures that are drift signals, each with its least typical size."""
