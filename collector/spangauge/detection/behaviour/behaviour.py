@@ -21,6 +21,7 @@ MIN_SIZE_CHANGE = 0.1
 # Measures share a conversation's tallies with the scorers, whose names cannot start with a space.
 TOOL_USE, _CALLS, TOOL = " tool_use", " calls", " tool "
 _SIZES = {f" {name}": name for name in SIZES}
+_SHARES = {TOOL_USE, *(key for key, name in _SIZES.items() if MEASURES[name].is_share)}
 
 _SIZE_READERS = [MEASURES[name].of for name in SIZES]
 
@@ -29,7 +30,7 @@ Tallies = Mapping[str, Sequence[float]]
 
 def is_share(key: str) -> bool:
     """Whether each turn adds from 0 to 1 to the tally of this key."""
-    return key == TOOL_USE or not key.startswith(" ")
+    return key in _SHARES or not key.startswith(" ")
 
 
 _Fields: Any = msgspec.defstruct(
@@ -114,9 +115,13 @@ class Behaviour(msgspec.Struct):
         if (typical := self.typical.get(name)) is not None:
             yield SignalValue(name, mean**2 / (mean**2 + typical**2), turns, total, MIN_SIZE_CHANGE)
             return
+        if (least := SIZES[name]) is None:
+            # On a curve, the same share would read differently in longer conversations.
+            yield SignalValue(name, mean, turns, total, MIN_SIZE_CHANGE)
+            return
         self.early_sizes.setdefault(name, []).append(mean)
         if len(self.early_sizes[name]) >= CALIBRATION_SIZE:
-            self.typical[name] = max(SIZES[name], statistics.median(self.early_sizes.pop(name)))
+            self.typical[name] = max(least, statistics.median(self.early_sizes.pop(name)))
 
     def _tool_mix(self, tallies: Tallies, calls: int) -> Iterator[SignalValue]:
         if not self.tools:

@@ -16,6 +16,8 @@ class Measure(NamedTuple):
     """Makes it a drift signal. A change is judged against the agent's typical size, or this if it is more."""
     is_compared: bool = False
     """Whether versions are compared on it. Less is better."""
+    is_share: bool = False
+    """Makes it a drift signal that is watched as it is, with no typical size."""
 
 
 def tokens_by_direction(run: Run) -> dict[str, int]:
@@ -75,7 +77,7 @@ MEASURES = {
     "tokens": Measure("Tokens per run", ",.0f", _tokens, least_typical=1, is_compared=True),
     "latency": Measure("Seconds per run", ",.2f", _latency, least_typical=0.5, is_compared=True),
     "cost": Measure("Dollars per run", ",.5f", _cost, least_typical=1e-5, is_compared=True),
-    "unanswered": Measure("Share of runs that end with no answer", ".1%", _unanswered, least_typical=0.25),
+    "unanswered": Measure("Share of runs that end with no answer", ".1%", _unanswered, is_share=True),
 }
-SIZES = {name: each.least_typical for name, each in MEASURES.items() if each.least_typical is not None}
-"""The measures that are drift signals, each with its least typical size."""
+SIZES = {name: each.least_typical for name, each in MEASURES.items() if each.least_typical or each.is_share}
+"""The measures that are drift signals, each with its least typical size. A share has none."""
