@@ -29,6 +29,37 @@ class Rollout(Rig):
         self.wait(60)  # a shared store holds runs back, to put them in order
 
 
+def mix(rig, count, share, odd, odd_level=0.0):
+    """A `share` of the runs have the `odd` fields. Those that fail have its `error` or are not `complete`."""
+    chance, records = random.Random(count), []
+    for _ in range(count):
+        rig.now += 1
+        is_odd = chance.random() < share
+        passed = not is_odd or chance.random() < odd_level
+        fields = {"model": "large", "instructions": "Help."} | (odd if is_odd else {})
+        fields |= {"error": None, "complete": True} if passed else {}
+        records.append(record(next(rig.numbers), verdict(passed), at=rig.now, **fields))
+    RunWriter(rig.database).commit(records)
+    rig.wait(11)
+    rig.wait(60)
+    Explainer(rig.database).step()
+    return [each["slice"] for each in rig.incidents() if each["kind"] == "degradation"]
+
+
+@pytest.mark.parametrize("ending", [{"error": "ServerError"}, {"complete": False}])
+@pytest.mark.parametrize("step", [{"model": "small"}, {"instructions": "Classify."}])
+def test_the_step_at_which_runs_steadily_stop_is_no_new_release(database, step, ending):
+    assert mix(Rig(database), 2000, 0.01, step | ending) == []
+
+
+@pytest.mark.parametrize("level", [0.0, 0.5])
+def test_a_new_model_that_ends_runs_in_errors_is_still_named(database, level):
+    rig = Rig(database)
+    assert mix(rig, 600, 0, {}) == []
+    blamed = mix(rig, 700, 0.05, {"model": "new", "error": "NotFound"}, level)
+    assert {(each["dimension"], each["value"]) for each in blamed} == {("model", "new")}
+
+
 @pytest.fixture
 def rollout(database):
     return Rollout(database)

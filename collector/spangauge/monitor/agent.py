@@ -128,7 +128,7 @@ class AgentState(msgspec.Struct, tag=1, tag_field="format"):
                 run.session_id,
                 at,
                 run.closed_at,
-                run.slices,
+                self.watch.canaries.without_new_steps(run.slices) if run.stopped_early else run.slices,
                 run.gaps,
                 wording,
             )

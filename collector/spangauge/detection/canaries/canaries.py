@@ -20,6 +20,7 @@ SLICES_SHARE = 0.1
 REST_SPAN, REST_ERRORS, LEAST_OWN_DROP = 300, 3.0, 0.02
 LINGERS = 2000
 """For this many runs after a slice's incident, the agent's own alarm may still be an echo of it."""
+_OF_A_STEP = ("model", "instruction_hash")
 CROWDED = "Agent %r has too many values of %r. The busiest %d are watched, and the others cannot page alone."
 
 
@@ -55,6 +56,18 @@ class Canaries(msgspec.Struct):
             return
         for score in turn.scores:
             self._take(score.scorer, {score.scorer: score.score}, turn, sensitivity, ledger)
+
+    def without_new_steps(self, slices: Mapping[str, str]) -> dict[str, str]:
+        """For a run that stopped early, which has the model and the instructions of the step where it did.
+
+        A router's would be a new release that always fails, so only a finished run can bring one in.
+        """
+        lineups = self.streams[""].lineups if "" in self.streams else {}
+        return {
+            dimension: value
+            for dimension, value in slices.items()
+            if dimension not in _OF_A_STEP or (dimension in lineups and value in lineups[dimension].members)
+        }
 
     def correct(self, name: str, scorer: str, slices: Mapping[str, str], gain: float, at: float) -> None:
         """Hears that a run of the named stream scored better than was thought."""

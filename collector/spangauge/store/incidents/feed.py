@@ -64,6 +64,8 @@ class FeedRun(msgspec.Struct, array_like=True, gc=False):
     outcome_turn: OutcomeTurn | None = None
     """Set for an outcome. Only a ripe one is evidence. `start_over` has no run, and voids all before it."""
     team: str | None = None
+    stopped_early: bool = False
+    """It ended in an error, or never."""
 
     @property
     def is_backdated(self) -> bool:
@@ -114,6 +116,7 @@ class FeedRun(msgspec.Struct, array_like=True, gc=False):
             slices=slices_of(run),
             gaps=gaps,
             team=run.team,
+            stopped_early=run.error is not None or not run.complete,
         )
 
     def about(self, conversation_id: str | None) -> "FeedRun":
