@@ -27,7 +27,7 @@ from spangauge.evaluation.results import Results
 from spangauge.evaluation.scoring import Check, refuse_namesakes, score
 from spangauge.scoring.references import References
 from spangauge.traces.dialects import DialectOptions
-from spangauge_scorers import Scorer
+from spangauge_scorers import Run, Scorer
 from spangauge_scorers.core.expectations import EXPECTED_CALLS, EXPECTED_RESPONSE
 
 logger = logging.getLogger(__name__)
@@ -161,15 +161,18 @@ def run_evaluation(
     checks = own_gate.checks(items, checks) if own_gate else with_carried(items, checks)
     if not checks:
         raise UserError("Give at least one scorer.")
-    with_guards = not own_gate or own_gate.guards  # Left out, they still lend their recordings.
-    asked = [each for each in items if with_guards or not (isinstance(each, Case) and each.is_guard)]
+
+    def is_asked(item: Case | Run) -> bool:
+        """Guards that are left out still lend their recordings."""
+        return not own_gate or own_gate.guards or not (isinstance(item, Case) and item.is_guard)
+
     with _progress() as progress:
 
         def stage(title: str, total: int) -> Callable[[], None]:
             return partial(progress.advance, progress.add_task(title, total=total))
 
         if agent is None:
-            rows = list(recorded_rows(asked))
+            rows = list(recorded_rows(list(filter(is_asked, items))))
         else:
             cases = list(map(as_case, items))
             answerer = as_agent(agent)
@@ -178,7 +181,7 @@ def run_evaluation(
                 real_tools = False  # telemetry that lacked the results is no consent to run the tools
             if notice := answerer.choose_tools(recorded, real_tools):
                 warn(notice)
-            cases = list(map(as_case, asked))
+            cases = list(filter(is_asked, cases))
             advance = stage("Asking the agent", pace.repeat * sum(len(case.turns) for case in cases))
             rows = predicted_rows(cases, answerer, options, advance, pace)
             if isinstance(answerer, RemoteAgent) and (notice := answerer.notice()):

@@ -270,10 +270,11 @@ def with_blank_logs(packed: bytes) -> bytes | None:
     except DAMAGE:  # loading it will report that
         return None
     blanks = [replace(each, record=replace(each.record, attributes={}, body=None)) for each in logs]
-    if blanks == logs and body.cut_until_ns >= reach_ns((), logs):
+    until_ns = reach_ns((), logs)
+    if blanks == logs and body.cut_until_ns >= until_ns:
         return None
     body.pieces, body.logs = {}, msgspec.Raw(msgspec.msgpack.encode(blanks))
-    body.cut_until_ns = max(body.cut_until_ns, reach_ns((), logs))
+    body.cut_until_ns = max(body.cut_until_ns, until_ns)
     return zstandard.compress(msgspec.msgpack.encode(body), 1)
 
 

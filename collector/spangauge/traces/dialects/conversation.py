@@ -81,10 +81,8 @@ def has_unseen_answer(own: list[Exchange], spans: list[Span]) -> bool:
         return False
     if model.input_tokens is None and model.output_tokens is None:  # as in many streams
         return finish_reason(model) == "stop"
-    return model.output_tokens not in (None, 0, model.reasoning_tokens) and finish_reason(model) in (
-        None,
-        "stop",
-    )
+    has_written = model.output_tokens not in (None, 0, model.reasoning_tokens)
+    return has_written and finish_reason(model) in (None, "stop")
 
 
 def read_replies(run: Run, exchanges: list[Exchange], *, answered: bool) -> None:

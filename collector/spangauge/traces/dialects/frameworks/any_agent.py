@@ -34,9 +34,7 @@ class AnyAgent(Framework):
     def amend_run(self, steps: Collection[Step], spans: list[Span]) -> None:
         """A lone agent's later prompts only repeat the first and its tools' results, so they leave no gap."""
         if sum(step.kind == "agent" for step in steps) == 1:
-            models = sorted(
-                (step for step in steps if step.kind == "model"), key=lambda step: step.span.start_ns
-            )
+            models = [step for step in steps if step.kind == "model"]
             for model in models[1:]:
                 if "gen_ai.input.messages" not in model.span.attributes:
                     model.prompt = None

@@ -30,9 +30,8 @@ class SpringAI(Framework):
 
     def amend_run(self, steps: Collection[Step], spans: list[Span]) -> None:
         advisors = {span.span_id: span.attributes.get("spring.ai.advisor.name") for span in spans}
-        ordered = sorted(steps, key=lambda step: step.span.start_ns)
         children: dict[bytes, list[Step]] = {}
-        for step in ordered:
+        for step in steps:
             children.setdefault(step.span.parent_id, []).append(step)
         for parent, inside in list(children.items()):
             models = [step for step in inside if step.kind == "model"]
@@ -42,8 +41,8 @@ class SpringAI(Framework):
             elif advisors.get(parent) == "stream":
                 for model in models:
                     _read_stream(model, children)
-        if ordered and (answer := ordered[0].output):
-            for step in ordered:
+        if steps and (answer := next(iter(steps)).output):
+            for step in steps:
                 if step.span.attributes.get("spring.ai.tool.call.result") == answer:  # returnDirect
                     step.ends_turn = True
 
