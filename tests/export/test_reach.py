@@ -21,7 +21,7 @@ from spangauge.store.review import Reviews
 from spangauge.store.runs import Provenance, RunFilter, RunWriter
 from spangauge.store.runs.bodies import unpack_runs
 from spangauge_scorers import Message, ToolCall
-from spangauge_scorers.core.run import MEDIA_GAP
+from spangauge_scorers.core.run import MEDIA_GAP, ToolDeclaration
 from tests.support.records import record, verdict
 from tests.support.stored_traffic import AGENT, CHANGE, open_incident, store
 
@@ -251,7 +251,7 @@ def test_a_placeholder_in_the_answer_is_no_evidence(exported):
         ("{shop} or {clerk}", Provenance("1"), True),
         ("{shop} or {clerk}", Provenance("1", "backfill"), False),
         ("{shop} or {clerk}", Provenance("0"), False),
-        ("Not {shop}", Provenance("1"), False),
+        ("{shop}. No!", Provenance("1"), False),
     ],
 )
 def test_a_fix_may_repeat_a_redacted_value_that_has_passed(exported, database, said, passed_as, may_repeat):
@@ -267,6 +267,29 @@ def test_a_fix_may_repeat_a_redacted_value_that_has_passed(exported, database, s
 
     assert is_hidden(said) and is_hidden("{shop} or {boss}")
     assert is_hidden("{shop}") is not may_repeat
+
+
+def test_a_value_that_has_passed_is_not_trusted_in_other_words(exported):
+    found = {key: f"<redacted:e-mail_address:{key[1] * 12}>" for key in ("shop", "clerk")}
+    good = run(9, "H9", call("look_up", "H9"), output=f"It left. For help, write to {found['shop']}. Bye!")
+    bad = failing(call("look_up", "F1", result=found), output="Pay {shop}, says {clerk}.".format(**found))
+    path = exported(good, bad, scorer=NO_ADDRESS | {"must_not_match": r"Pay \w+@"})
+    assert "redaction hides" in faults(path, calling("look_up", then=f"Pay {found['shop']}."))
+    assert not faults(path, calling("look_up", then=f"Paid. Do write to {found['shop']}. Thanks!"))
+    path.write_text(path.read_text().replace('"hidden_in"', f'"harmless": ["{found["shop"]}"], "hidden_in"'))
+    assert not faults(path, calling("look_up", then=f"Ask {found['shop']}."))
+
+
+def test_an_answer_is_no_evidence_for_a_scorer_that_reads_the_calls(exported):
+    address = "<redacted:e-mail_address:bhaffmppobem>"
+    tools = [ToolDeclaration("look_up", parameters={"properties": {"key": {"minLength": 9}}})]
+    bad = failing(call("look_up", address), tools=tools, output=f"I tried {address}.")
+    path = exported(bad, scorer={"type": "tool_arguments", "name": "check"})
+
+    def as_before(order, results):
+        return "I tried." if results else ("look_up", address if "F" in order else order)
+
+    assert "redaction hides" in faults(path, as_before)
 
 
 def test_conversations_that_only_end_alike_are_separate_cases(exported):

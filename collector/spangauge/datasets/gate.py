@@ -1,15 +1,19 @@
 """What an incident's export demands of a fix. Each case has its own share, so sets can be cut and joined."""
 
 import hashlib
+import re
+from collections.abc import Iterator
 from itertools import groupby
 from typing import Annotated, Any, Literal
 
 import msgspec
 
 from spangauge_scorers import Run, ToolCall
-from spangauge_scorers.leaks.placeholders import stands_for
+from spangauge_scorers.leaks.placeholders import MARK, PLACEHOLDER, stands_for
 
 Level = Annotated[float, msgspec.Meta(ge=0, le=1)]
+_FULL_STOP = re.compile(r"[.!?](?:\s|$)")
+_REACH = 80
 
 
 class FallenScorer(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
@@ -21,7 +25,13 @@ class FallenScorer(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=Tru
     hidden_in: Literal["answer", "run"] | None = None
     """Set if the run passes this scorer once it is redacted: where its placeholders are."""
     harmless: list[str] = []
-    """Placeholders that an answer may have all the same: answers with those values passed this scorer."""
+    """Placeholders that the user allows anywhere."""
+    passed_in: list[str] = []
+    """Phrases with a placeholder, from answers that passed. A value may be a fault in other words."""
+
+    def is_blind_to(self, text: str) -> bool:
+        cleared = (value in self.harmless or phrase in self.passed_in for value, phrase in phrases_in(text))
+        return text.count(MARK) > sum(cleared)
 
 
 class LostCall(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
@@ -68,6 +78,14 @@ class CaseGate(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
             too_many_steps=self.too_many_steps or other.too_many_steps,
             resumed=self.resumed or other.resumed,
         )
+
+
+def phrases_in(text: str) -> Iterator[tuple[str, str]]:
+    """Each placeholder, and the same with up to two words of its sentence on either side."""
+    for found in PLACEHOLDER.finditer(text):
+        before = _FULL_STOP.split(text[max(0, found.start() - _REACH) : found.start()])[-1]
+        after = _FULL_STOP.split(text[found.end() : found.end() + _REACH])[0]
+        yield found[0], " ".join([*before.split()[-2:], found[0], *after.split()[:2]])
 
 
 def steps_with_calls(run: Run) -> int:

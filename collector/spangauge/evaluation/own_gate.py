@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import reduce
 
 from spangauge.base.errors import UserError
 from spangauge.base.text import counted
@@ -18,7 +17,6 @@ from spangauge.evaluation.results import Results, TurnResult, value_of
 from spangauge.evaluation.scoring import Check
 from spangauge.scoring.portable import adopted
 from spangauge_scorers import Run
-from spangauge_scorers.leaks.placeholders import MARK
 
 _NOT_CARRIED = "it is custom code or an outcome from outside, which a set cannot bring"
 
@@ -124,7 +122,7 @@ def _with_evidence(verdict: GateResult, rows: Sequence[TurnResult]) -> GateResul
     if 2 * unscored > len(cases):
         return replace(verdict, passed=False, reason=f"it skipped or could not score {unscored:,} {those}")
     if hidden := sum(_is_hidden(turns[-1], names) for turns in cases):
-        advice = "replace the set's <redacted:...> placeholders with made-up values"
+        advice = "replace the set's <redacted:...> placeholders with made-up values, or list them as harmless"
         return replace(
             verdict, passed=False, reason=f"redaction hides the fault in {hidden:,} {those}; {advice}"
         )
@@ -136,7 +134,7 @@ def _is_hidden(row: TurnResult, names: set[str]) -> bool:
     run = row.run
     texts = {"answer": run.output, "run": [run.input, run.output, run.history, run.tool_calls]}
     return any(
-        MARK in reduce(lambda text, value: text.replace(value, ""), each.harmless, str(texts[each.hidden_in]))
+        each.is_blind_to(str(texts[each.hidden_in]))
         for each in (row.gate.scorers if row.gate else ())
         if each.name in names and each.hidden_in
     )

@@ -1,13 +1,13 @@
 """An agent's healthy runs from before an incident: they are its guards, and lend results to its cases."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain, zip_longest
 from typing import Any, NamedTuple
 
 from spangauge.datasets import ToolResponse
-from spangauge.datasets.gate import steps_with_calls
+from spangauge.datasets.gate import phrases_in, steps_with_calls
 from spangauge.detection.incidents.incident import Incident
 from spangauge.detection.incidents.slices import is_in_slice
 from spangauge.export.pauses import WholeTurns
@@ -55,6 +55,7 @@ class HealthyRuns:
             self._by_question[each.question].append(each)
         self.tools = frozenset(chain.from_iterable(each.tools for each in self._runs))
         self.most_steps = max((each.steps for each in self._runs), default=0)
+        self._phrases: dict[tuple[str, str | None], list[tuple[str, str]]] = {}
 
     def __bool__(self) -> bool:
         return bool(self._runs)
@@ -63,13 +64,21 @@ class HealthyRuns:
         """The healthy runs in which the user said the same as in this one."""
         return self._by_question.get(question_key(run), [])
 
-    def answers_passing(self, scorer: str, failed: Run) -> Iterator[str]:
-        """Those that passed the very version which failed that run. A backfill sees only placeholders."""
+    def phrases_passing(self, scorer: str, failed: Run) -> list[tuple[str, str]]:
+        """Of the answers that passed the very version which failed that run, the commonest first."""
         own = stored.scores if (stored := self._reader.get(failed.id)) else []
-        passes = {(scorer, each.version, "pass") for each in own if each.scorer == scorer}
-        for each in (healthy.stored for healthy in self._runs):
-            if passes & {(e.scorer, e.version, e.outcome) for e in each.scores if e.chosen != "backfill"}:
-                yield each.run.output or ""
+        key = scorer, next((each.version for each in own if each.scorer == scorer), None)
+        if key not in self._phrases:
+            found = Counter(
+                phrase
+                for stored in (each.stored for each in self._runs)
+                for each in stored.scores
+                # A backfill sees only placeholders.
+                if (each.scorer, each.version) == key and each.outcome == "pass" and each.chosen != "backfill"
+                for phrase in phrases_in(stored.run.output or "")
+            )
+            self._phrases[key] = [phrase for phrase, _ in found.most_common()]
+        return self._phrases[key]
 
     def varied(self) -> Iterator[StoredRun]:
         """One for each set of tools in turn, the commonest set first, and in each the blamed slice first."""

@@ -1,9 +1,9 @@
 """What replay cannot reproduce of a failing run. The gate must know, or it passes the broken release."""
 
 import re
-from contextlib import suppress
 
 import msgspec
+from msgspec.structs import replace
 
 from spangauge.base.errors import UserError
 from spangauge.config import Settings
@@ -12,10 +12,11 @@ from spangauge.export.healthy import HealthyRuns
 from spangauge.scoring.portable import adopted
 from spangauge_scorers import Run
 from spangauge_scorers.core.finish_reasons import FORCED_ANSWER, standard_reason
-from spangauge_scorers.leaks.placeholders import MARK, PLACEHOLDER
+from spangauge_scorers.leaks.placeholders import MARK
 
 _STEP_LIMIT = re.compile(r"(?<!Rate)Limit|Recursion|Convergence|Max(?:Turns|Steps|Iter)")
 """In the type of an error. Each framework has a name of its own for it."""
+_MOST_PHRASES = 50
 
 
 def lost_calls(run: Run, healthy: HealthyRuns) -> list[LostCall]:
@@ -42,18 +43,21 @@ def too_many_steps(run: Run, healthy: HealthyRuns) -> int | None:
 
 def with_redaction_noted(fallen: FallenScorer, run: Run, healthy: HealthyRuns) -> FallenScorer:
     """The service scored the run before it redacted it, and the case has only the placeholders."""
-    if fallen.entry and MARK.encode() in msgspec.json.encode(run):
-        with suppress(UserError):  # a judge, which read the placeholders in production too
-            scorer = adopted(fallen.name, fallen.entry, Settings()).build()
-            if scorer.scope != "conversation" and all(e.outcome == "pass" for e in scorer.feedbacks_for(run)):
-                if MARK not in (run.output or ""):
-                    return msgspec.structs.replace(fallen, hidden_in="run")
-                passed = _placeholders(*healthy.answers_passing(fallen.name, run))
-                # If each value of this answer has passed before, the value alone was not the fault.
-                harmless = passed & _placeholders(run) if _placeholders(run.output) - passed else ()
-                return msgspec.structs.replace(fallen, hidden_in="answer", harmless=sorted(harmless))
-    return fallen
+    if not (fallen.entry and MARK in (whole := msgspec.json.encode(run).decode())):
+        return fallen
+    try:
+        scorer = adopted(fallen.name, fallen.entry, Settings()).build()
+    except UserError:  # a judge, which read the placeholders in production too
+        return fallen
 
+    def passes(given: Run) -> bool:
+        return all(each.outcome == "pass" for each in scorer.feedbacks_for(given))
 
-def _placeholders(*values: object) -> set[str]:
-    return {found[0] for found in PLACEHOLDER.finditer(msgspec.json.encode(values).decode())}
+    if scorer.scope == "conversation" or not passes(run):
+        return fallen
+    # If the scorer does not read the answer, a clean one proves nothing.
+    if MARK not in (answer := run.output or "") or passes(replace(run, output=None, outputs=None)):
+        return replace(fallen, hidden_in="run")
+    passed = [phrase for value, phrase in healthy.phrases_passing(fallen.name, run) if value in whole]
+    noted = replace(fallen, hidden_in="answer", passed_in=passed[:_MOST_PHRASES])
+    return noted if noted.is_blind_to(answer) else replace(noted, passed_in=[])
