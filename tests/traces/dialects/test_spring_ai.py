@@ -84,8 +84,8 @@ def tool(number, parent):
     return span(number, parent, "framework", attributes)
 
 
-def run_of(*spans):
-    [run] = runs_in([replace(each, scope="org.springframework.boot") for each in spans])
+def run_of(*spans, others=()):
+    [run] = runs_in([*(replace(each, scope="org.springframework.boot") for each in spans), *others])
     return run
 
 
@@ -103,6 +103,31 @@ def test_the_running_totals_of_version_1_are_counted_once():
     assert (tokens(run), run.steps) == ((360, 50), 3)
     assert run.tools[0].description == "Looks up an order"
     assert "ObservationFilter" in run.content_hint
+
+
+def test_the_calls_of_a_model_that_asks_others_are_added_up():
+    loop = chat(4, 2, "TOOL_CALLS", 104, 30), tool(5, 2), chat(6, 2, "STOP", 224, 40)
+    assert tokens(run_of(client(), advisor(2, "call"), chat(3, 2, "STOP", 100, 10), *loop)) == (324, 50)
+
+
+@pytest.mark.parametrize(("provider", "used"), [("zhipuai", (330, 40)), ("openai", (230, 30))])
+def test_only_some_providers_report_running_totals(provider, used):
+    named = {"gen_ai.system": provider}
+    rounds = chat(3, 2, "TOOL_CALLS", 100, 10, named), chat(5, 2, "STOP", 230, 30, named)
+    assert tokens(run_of(client(), advisor(2, "call"), *rounds)) == used
+
+
+def test_thoughts_in_a_running_total_are_counted_once():
+    first = chat(3, 2, "STOP", 100, 10, {"gen_ai.usage.total_tokens": "610"})
+    second = chat(5, 2, "STOP", 220, 20, {"gen_ai.usage.total_tokens": "790"})
+    assert tokens(run_of(client(), advisor(2, "call"), first, tool(4, 2), second)) == (220, 570)
+
+
+def test_a_stream_that_the_providers_sdk_records_too_is_one_call():
+    model = chat(3, 2, "STOP", 100, 10, {INPUT: [QUESTION], OUTPUT: [ANSWER]}, end=9.3)
+    again = replace(chat(4, 3, "stop", 100, 10), scope="io.opentelemetry.openai-java-1.1")
+    run = run_of(client(), advisor(2, "stream"), model, others=[again])
+    assert (tokens(run), run.steps, run.output) == ((100, 10), 1, "It has shipped.")
 
 
 def test_the_rounds_of_version_2_are_added_up():
@@ -172,3 +197,16 @@ def test_a_vector_store_gives_the_documents_if_it_holds_them(documents):
     content = {INPUT: [QUESTION], OUTPUT: [ANSWER]}
     run = run_of(client(), span(2, 1, None, search), advisor(3, "call"), chat(4, 3, "STOP", 9, 9, content))
     assert (run.retrieved, run.context_gap) == (documents, None)
+
+
+@pytest.mark.parametrize("documents", [["Returns take 30 days."], None])
+def test_the_turns_in_a_vector_memory_are_no_documents(documents):
+    def search(number, parent, found):
+        return span(
+            number, parent, None, {"spring.ai.kind": "vector_store", "gen_ai.retrieval.documents": found}
+        )
+
+    memory = advisor(2, "VectorStoreChatMemoryAdvisor"), search(3, 2, ["Returns take 90 days."])
+    answer = advisor(5, "call"), chat(6, 5, "STOP", 9, 9, {INPUT: [QUESTION], OUTPUT: [ANSWER]})
+    run = run_of(client(), *memory, *([search(4, 1, documents)] if documents else []), *answer)
+    assert (run.retrieved, run.context_gap, run.partial) == (documents, None, False)

@@ -10,6 +10,8 @@ from spangauge.traces.otlp.records import Span
 
 _NO_VALUE = "none"
 """What Micrometer writes for a value that is not known."""
+_WITHOUT_TOTALS = ("minimax", "zhipuai")
+"""The providers whose clients in version 1 report each round's own tokens."""
 
 
 class SpringAI(Framework):
@@ -32,15 +34,17 @@ class SpringAI(Framework):
         advisors = {span.span_id: span.attributes.get("spring.ai.advisor.name") for span in spans}
         children: dict[bytes, list[Step]] = {}
         for step in steps:
-            children.setdefault(step.span.parent_id, []).append(step)
+            if step.span.scope in self.scopes:  # Another instrumentation records the same calls again.
+                children.setdefault(step.span.parent_id, []).append(step)
         for parent, inside in list(children.items()):
-            models = [step for step in inside if step.kind == "model"]
             # The last advisor of a chain, which calls the model, has one of these names.
             if advisors.get(parent) == "call":
-                _undo_running_totals(models)
-            elif advisors.get(parent) == "stream":
-                for model in models:
-                    _read_stream(model, children)
+                _undo_running_totals(inside)
+            for step in inside:
+                if step.kind == "model" and advisors.get(parent) == "stream":
+                    _read_stream(step, children)
+                elif step.kind == "retriever" and advisors.get(parent) == "VectorStoreChatMemoryAdvisor":
+                    step.kind = "detail"  # It finds earlier turns, which are no documents.
         if steps and (answer := next(iter(steps)).output):
             for step in steps:
                 if step.span.attributes.get("spring.ai.tool.call.result") == answer:  # returnDirect
@@ -50,19 +54,23 @@ class SpringAI(Framework):
         return True
 
 
-def _undo_running_totals(rounds: list[Step]) -> None:
+def _undo_running_totals(steps: list[Step]) -> None:
     """Version 1 runs the tool loop inside one advisor, and each round reports the tokens of all so far."""
-    read = written = 0
-    for model in rounds:
+    read = written = total = 0
+    for before, model in zip([None, *steps], steps, strict=False):
+        if model.kind != "model" or model.span.attributes.get("gen_ai.system") in _WITHOUT_TOTALS:
+            continue
+        if not (before and (before.kind == "tool" or (before.finish_reason or "").lower() == "tool_calls")):
+            read = written = total = 0  # A retry or a second model counts from the start.
         if model.input_tokens is None or model.output_tokens is None:
             continue
-        so_far = model.input_tokens, model.output_tokens
+        so_far = model.input_tokens, model.output_tokens, model.total_tokens or 0
         if model.input_tokens > read and model.output_tokens >= written:
             model.input_tokens -= read
             model.output_tokens -= written
             if model.total_tokens:
-                model.total_tokens -= read + written
-        read, written = so_far
+                model.total_tokens -= total  # It may also hold the earlier rounds' thoughts.
+        read, written, total = so_far
 
 
 def _read_stream(model: Step, children: dict[bytes, list[Step]]) -> None:
