@@ -90,7 +90,8 @@ groups:
             unless spangauge_runs_total offset 15m
             unless resets(spangauge_runs_total[15m]) > 0
             and on (job, instance) (
-              (spangauge_info and spangauge_info offset 15m)
+              spangauge_info offset 15m
+              unless on (job, instance) (last_over_time(spangauge_info[15m]) unless spangauge_info offset 15m)
               or min_over_time(process_start_time_seconds[15m]) > time() - 900
             )
             or increase(spangauge_runs_total[15m])
@@ -102,7 +103,8 @@ groups:
             unless spangauge_runs_total offset 30m
             unless resets(spangauge_runs_total[30m]) > 0
             and on (job, instance) (
-              (spangauge_info and spangauge_info offset 30m)
+              spangauge_info offset 30m
+              unless on (job, instance) (last_over_time(spangauge_info[30m]) unless spangauge_info offset 30m)
               or min_over_time(process_start_time_seconds[30m]) > time() - 1800
             )
             or increase(spangauge_runs_total[30m])
@@ -114,7 +116,8 @@ groups:
             unless spangauge_runs_total offset 1h
             unless resets(spangauge_runs_total[1h]) > 0
             and on (job, instance) (
-              (spangauge_info and spangauge_info offset 1h)
+              spangauge_info offset 1h
+              unless on (job, instance) (last_over_time(spangauge_info[1h]) unless spangauge_info offset 1h)
               or min_over_time(process_start_time_seconds[1h]) > time() - 3600
             )
             or increase(spangauge_runs_total[1h])
@@ -126,7 +129,8 @@ groups:
             unless spangauge_scores_total{outcome=~"pass|fail"} offset 30m
             unless resets(spangauge_scores_total{outcome=~"pass|fail"}[30m]) > 0
             and on (job, instance) (
-              (spangauge_info and spangauge_info offset 30m)
+              spangauge_info offset 30m
+              unless on (job, instance) (last_over_time(spangauge_info[30m]) unless spangauge_info offset 30m)
               or min_over_time(process_start_time_seconds[30m]) > time() - 1800
             )
             or increase(spangauge_scores_total{outcome=~"pass|fail"}[30m])
@@ -217,7 +221,8 @@ groups:
             unless spangauge_cost_usd_total offset 15m
             unless resets(spangauge_cost_usd_total[15m]) > 0
             and on (job, instance) (
-              (spangauge_info and spangauge_info offset 15m)
+              spangauge_info offset 15m
+              unless on (job, instance) (last_over_time(spangauge_info[15m]) unless spangauge_info offset 15m)
               or min_over_time(process_start_time_seconds[15m]) > time() - 900
             )
             or increase(spangauge_cost_usd_total[15m])

@@ -140,6 +140,17 @@ def test_old_runs_are_not_new_when_the_target_gains_a_label(history):
     history.check_runs(0)
 
 
+@pytest.mark.parametrize(("labels", "runs"), [("", 40), ('cluster="eu",', 0)])
+def test_a_worker_that_has_gone_keeps_its_new_runs_and_gains_no_old_ones(history, labels, runs):
+    history.send("1", 1000)
+    history.scrape(70)
+    history.send("2", runs)
+    history.scrape(3, labels)
+    history.restart("b")
+    history.scrape(3)
+    history.check_runs(runs)
+
+
 def test_a_restart_does_not_hide_what_a_new_version_had_counted(history):
     history.scrape(70)
     for _ in range(2):

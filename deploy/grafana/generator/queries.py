@@ -28,7 +28,8 @@ def _from_birth(function: str, series: str, window: str, seconds: str) -> str:
     A series that began in the window counts whole. One that Prometheus only began to see must not.
     """
     whole = f"max_over_time({series}[{window}])" + (f" / ({seconds})" if function == "rate" else "")
-    was_scraped_alike = f"(spangauge_info and spangauge_info offset {window})"
+    was_relabelled = f"last_over_time(spangauge_info[{window}]) unless spangauge_info offset {window}"
+    was_scraped_alike = f"spangauge_info offset {window} unless on (job, instance) ({was_relabelled})"
     is_new_process = f"min_over_time(process_start_time_seconds[{window}]) > time() - {seconds}"
     return (
         f"{whole} unless {series} offset {window} unless resets({series}[{window}]) > 0"
