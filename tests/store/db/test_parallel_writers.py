@@ -17,7 +17,7 @@ from spangauge.store.jobs import Job, JobQueue, changing_ledger, enqueue, read_l
 from spangauge.store.runs import Omission, OpenTraces, RunFilter, RunlessServices, RunReader, RunWriter
 from spangauge.store.runs.omissions import record_omissions
 from spangauge.store.runs.pieces import sweep_pieces
-from spangauge.traces.assemble.shelf import Nesting, Part
+from spangauge.traces.assemble.shelf import Nesting, Part, Silence
 from spangauge.worker.jobs.admission import Admission, AdmittingWriter
 from spangauge.worker.jobs.budget import JudgeBudget
 from spangauge.worker.jobs.limits import Limit
@@ -83,7 +83,7 @@ def test_no_write_of_ingestion_waits_for_anothers(database, process, store_place
         feed.save({"baseline": b"state"}, incidents=[incident])
 
     shelf.learn({}, [])  # saves what it put off rather than wait
-    assert shelf.silences() == {("shop", "helper"): [(2, 9)]}
+    assert shelf.silences() == {("shop", "helper"): [Silence(2, 9)]}
     assert shelf.bodies([10, 11, 20, 21]) == {10: b"rewritten", 20: b"rewritten"}
     assert feed.saved_state() == {"baseline": b"state"}
     assert [each.id for each in feed.read()] == [run(1).run.id]

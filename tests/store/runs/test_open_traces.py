@@ -11,6 +11,7 @@ from spangauge.store.cleanup import Deletion, Retention
 from spangauge.store.db.schema import nestings
 from spangauge.store.runs import ConversationScope, OpenTraces, RunReader, RunRecord, RunWriter
 from spangauge.traces.assemble import Arrival, Assembler, Packer, Saver, Waits
+from spangauge.traces.assemble.shelf import Silence
 from spangauge.traces.dialects import DialectOptions
 from tests.support.records import record
 from tests.support.spans import EPOCH_NS, agent, model, span, whole_run
@@ -80,7 +81,7 @@ def test_a_silence_is_remembered(database):
     reader = Reader(database)
     reader.at(0, whole_run()[:2])
     assert reader.at(250, whole_run()[2:]) == ["ok"]
-    assert OpenTraces(database).silences()["shop", "helper"] == [(NOW + 250, 250)]
+    assert OpenTraces(database).silences()["shop", "helper"] == [Silence(NOW + 250, 250, was_delivery=True)]
 
 
 @pytest.mark.parametrize("restarts", [False, True])

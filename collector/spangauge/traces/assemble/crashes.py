@@ -42,7 +42,8 @@ class Crashes:
             rebuilt = self._rebuilder.run_of(trace, members[0].span.parent_id, None, members)
             owner = self._recorder.lineage.owner_of(rebuilt.run, trees[0], now)
             names = {rebuilt.run.agent, owner or rebuilt.run.agent}
-            timeout = max(self._recorder.silences.timeout(service_of(trees[0].top), n, now) for n in names)
+            service = service_of(trees[0].top)
+            timeout = max(self._recorder.silences.timeout(service, name, members, now) for name in names)
             crashes.append(Crash(trees, members, rebuilt, timeout, is_doubtful))
         return crashes
 

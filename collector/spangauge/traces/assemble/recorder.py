@@ -150,7 +150,7 @@ class Recorder:
         if run.complete and len(arrivals) > 1 and self.listening_since <= min(arrivals):
             # Before its root arrives, a run may go by another name or by none.
             names = {"", *(each.agent or "" for each in (closing, *replaced))}
-            self.result.silences.update(self.silences.learn([(closing.service, n) for n in names], arrivals))
+            self.result.silences.update(self.silences.learn([(closing.service, n) for n in names], members))
 
     def keep_for_parent(
         self, trace: OpenTrace, members: list[Held], awaits: list[bytes], is_open_ended: bool = False

@@ -21,8 +21,17 @@ Place = tuple[str, str]
 """A service and an environment."""
 Owner = tuple[str | None, str | None, str | None]
 """The service, environment and conversation by which a deletion finds a part."""
-Silence = tuple[float, float]
-"""When an agent was silent in the middle of a run that ended well, and for how many seconds."""
+
+
+class Silence(NamedTuple):
+    """In the middle of a run that got its root."""
+
+    at: float
+    seconds: float
+    awaited: tuple[int, ...] = ()
+    """The steps that the run was waiting for. Empty if that is not known."""
+    was_delivery: bool = False
+    """By their own times the spans show no such silence, so they were held up on their way."""
 
 
 class Nesting(NamedTuple):

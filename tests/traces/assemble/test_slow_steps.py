@@ -1,0 +1,106 @@
+"""An agent's slow steps are no crashes, and hide none at its other steps."""
+
+import itertools
+
+import msgspec
+import pytest
+
+from spangauge.traces.assemble.shelf import Silence
+from tests.support.spans import agent, model, tool
+from tests.traces.assemble.bench import Bench
+
+HOUR_S, DAY_S = 3600, 86_400
+ASKS_LOOKUP, ASKS_MODEL, ASKS_APPROVAL = 1, 2, 3
+"""How many spans a run has sent when it waits for each."""
+
+
+class Desk(Bench):
+    def __init__(self, has_content=True):
+        super().__init__()
+        self.now, self.traces, self.has_content = 0, itertools.count(1), has_content
+
+    def spans(self, wait_s):
+        trace = next(self.traces)
+        spans = [
+            model(2, 1, calls="lookup", end=1, trace=trace),
+            tool(3, 1, start=1, end=2, trace=trace),
+            model(4, 1, calls="approve", start=2, end=3, trace=trace),
+            tool(5, 1, name="approve", start=3, end=3 + wait_s, trace=trace),
+            model(6, 1, start=3 + wait_s, end=4 + wait_s, trace=trace),
+            agent(1, end=4 + wait_s, trace=trace),
+        ]
+        for each in spans:
+            each.attributes["gen_ai.agent.name"] = "helper"
+            for name in () if self.has_content else ("input.messages", "output.messages"):
+                each.attributes.pop(f"gen_ai.{name}", None)
+        return spans
+
+    def wait(self, seconds):
+        self.now += seconds
+        return [run for run in self.at(self.now) if not run.complete]
+
+    def approve(self, count, wait_s, delay_s=0):
+        """Gives how many were taken for crashes meanwhile."""
+        runs = [self.spans(wait_s) for _ in range(count)]
+        self.at(self.now, [each for spans in runs for each in spans[:ASKS_APPROVAL]])
+        crashes = len(self.wait(wait_s + delay_s))
+        self.at(self.now, [each for spans in runs for each in spans[ASKS_APPROVAL:]])
+        self.wait(20)
+        return crashes
+
+    def minutes_to_notice(self, sent):
+        self.at(self.now, self.spans(1)[:sent])
+        return next(minutes for minutes in range(1, 3000) if self.wait(60))
+
+
+@pytest.mark.parametrize(
+    ("has_content", "sent", "minutes"),
+    [
+        (True, ASKS_LOOKUP, 5),
+        (True, ASKS_MODEL, 5),
+        (True, ASKS_APPROVAL, 120),
+        (False, ASKS_LOOKUP, 120),
+        (False, ASKS_MODEL, 5),
+        (False, ASKS_APPROVAL, 120),
+    ],
+)
+def test_only_the_slow_step_is_waited_for(has_content, sent, minutes):
+    desk = Desk(has_content)
+    desk.approve(20, HOUR_S)
+    assert desk.restarted(desk.now).minutes_to_notice(sent) == minutes
+
+
+def test_a_few_silences_do_not_tell_which_steps_are_quick():
+    desk = Desk()
+    desk.approve(5, 600)
+    assert desk.minutes_to_notice(ASKS_MODEL) == 20
+
+
+def test_approvals_that_wait_overnight_are_crashes_in_the_first_night_only():
+    desk, crashes = Desk(), []
+    for _ in range(3):
+        desk.approve(30, 200)
+        crashes.append(desk.approve(6, 15 * HOUR_S))
+    assert crashes == [6, 0, 0]
+    assert desk.minutes_to_notice(ASKS_MODEL) == 5
+
+
+def test_a_few_runs_that_hung_for_a_night_are_forgotten():
+    desk = Desk()
+    desk.approve(4, 15 * HOUR_S)
+    desk.approve(30, 300)
+    assert desk.minutes_to_notice(ASKS_APPROVAL) == 10
+
+
+def test_a_collector_that_held_spans_back_delays_crashes_for_a_day_only():
+    desk = Desk()
+    desk.approve(25, 1, delay_s=HOUR_S - 1)
+    assert desk.minutes_to_notice(ASKS_MODEL) == 120
+    desk.wait(DAY_S)
+    assert desk.minutes_to_notice(ASKS_APPROVAL) == 5
+
+
+def test_silences_that_were_stored_without_their_step_count_for_every_step():
+    desk = Desk()
+    desk.learned["shop", "helper"] = msgspec.json.decode(str([[0, 600]] * 20), type=list[Silence])
+    assert desk.minutes_to_notice(ASKS_MODEL) == desk.minutes_to_notice(ASKS_APPROVAL) == 20
