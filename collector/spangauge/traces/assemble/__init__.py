@@ -10,6 +10,8 @@ What may not be stored of provisional runs is `withheld` in memory.
 
 In an app with no agent span, `plain_turns` makes the runs, and `early_turns` closes those under a long span.
 
+`silences` learns how long to wait for a root. `outages` and `hushes` tell when one may have been lost.
+
 `lineage` learns from the `make_up` of whole runs whose crash some spans are, and which sub-agents are
 `stranded`, unless their `loose_runs` show that they run alone.
 """

@@ -107,6 +107,7 @@ class Assembler:
             self._advance(now)
             if by_trace or arrival.logs:
                 self._heard_at = now
+                self.outages.hushes.hear(by_trace.values(), now)
             before = self._holding.size + self._whole.size
             for trace_id, spans in by_trace.items():
                 if self._hold_lightly(trace_id, spans, arrival):

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
+from spangauge.traces.assemble.closing import service_of
 from spangauge.traces.assemble.held import Held
+from spangauge.traces.assemble.hushes import Hushes
 from spangauge.traces.assemble.waits import EXPORT_INTERVAL_S
 from spangauge.traces.otlp.records import Span
 from spangauge_scorers import Run
@@ -30,6 +32,7 @@ class Outages:
         """What is left of a time in which no worker ran. Only arrivals show that receivers did."""
         self.inbox_tells = False
         """From its first entry on, the inbox itself tells of silences."""
+        self.hushes = Hushes()
 
     def add(self, began_at: float, ended_at: float) -> None:
         if ended_at - began_at >= self.shortest_s:
@@ -72,6 +75,7 @@ class Outages:
         if not run.complete or (is_open_ended and run.error and not root.failed):
             heard_at = max(held.received_at for held in members)
             is_cut = any(began_at <= now and heard_at <= ended_at for began_at, ended_at in self.ends.items())
+            is_cut = is_cut or self.hushes.may_have_cut(service_of(root), heard_at, now)
             if is_cut or not run.complete:
                 return is_cut
         ends = self.around_holes(root, (held.span for held in members))
