@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from spangauge.traces.assemble import lineage, runs_in
 from tests.support.corpus import cases, untidy_cases
-from tests.support.spans import agent, model, span, whole_run
+from tests.support.spans import agent, model, span, tool, whole_run
 from tests.traces.assemble.bench import Bench
 from tests.traces.dialects.recorded import telemetry
 
@@ -133,7 +133,8 @@ def test_a_sub_agents_own_runs_hide_no_crash(alone, times):
 def test_one_run_of_a_sub_agent_takes_no_crash_in_its_midst_from_the_pipeline(service, names_it):
     steps = changed(plan()[:2], {"gen_ai.agent.name": "plan"} if names_it else {})
     assert service.has_run(plan(0), 1).send(steps) == [CRASH]
-    assert service.has_run(plan(0), 30).send(steps, 2) == [("plan" if names_it else None, "incomplete")]
+    service.has_run(pipeline(), 1).has_run(plan(0), 30)
+    assert service.send(steps, 2) == [("plan" if names_it else None, "incomplete")]
 
 
 @pytest.mark.parametrize("process", [None, 1])
@@ -252,11 +253,13 @@ def test_steps_that_name_no_agent_are_of_the_only_one():
     assert service.restarted(service.now).send(whole_run()[:2], 2) == [("helper", "incomplete")]
 
 
-@pytest.mark.parametrize("other", [whole_run(name="other"), [model(2, 1), span(1)]], ids=["agent", "plain"])
-def test_with_two_agents_they_are_of_neither(other):
-    service = Service().has_run(other, 1).has_run(whole_run())
+@pytest.mark.parametrize(
+    "other", [whole_run(name="other"), [*whole_run()[:3], span(1, end=10)]], ids=["agent", "plain"]
+)
+def test_with_two_agents_of_the_same_tools_they_are_of_neither(other):
+    service = Service().has_run(whole_run(), 1).has_run(other, 1).has_run(whole_run())
     assert service.send(whole_run()[:2]) == [(None, "incomplete")]
-    service.restarted(service.now).has_run(whole_run())
+    service.restarted(service.now).has_run(whole_run(), 10)
     assert service.send(whole_run()[:2], 2) == [(None, "incomplete")]
 
 
@@ -350,3 +353,86 @@ def test_a_graph_that_dies_anywhere_is_at_most_one_run_and_has_crashed(name):
         own = [each for each in spans if each.trace_id == trace_id]
         for sent in range(1, len(own)):
             assert [status for _, status in Service().send(own[:sent])] in ([], ["incomplete"]), sent
+
+
+def using(name, *tools, instructions=None):
+    calls = [tool(2 + number, 1, name=each, start=3, end=4) for number, each in enumerate(tools)]
+    asks = model(8, 1, calls=tools[0], start=1, end=2)
+    if instructions:
+        asks.attributes["gen_ai.system_instructions"] = f'[{{"type": "text", "content": "{instructions}"}}]'
+    return [asks, *calls, model(9, 1, start=5, end=6), agent(1, name=name, end=7)]
+
+
+def of_two(one, other):
+    service = Service()
+    for number in range(lineage.ENOUGH_RUNS + 1):
+        service.has_run(one(number), 1).has_run(other(number), 1)
+    return service
+
+
+@pytest.mark.parametrize(
+    ("tools", "owner"),
+    [
+        (["book"], "travel"),
+        (["search", "refund"], "billing"),
+        (["book", "new"], "travel"),
+        (["search"], None),
+        (["book", "refund"], None),
+    ],
+)
+def test_among_several_agents_the_tools_tell_whose_crash_it_is(tools, owner):
+    service = of_two(
+        lambda _: using("travel", "search", "book"), lambda _: using("billing", "search", "refund")
+    )
+    steps = using("", *tools)[:-2]
+    assert service.send(steps) == [(owner, "incomplete")]
+    assert service.restarted(service.now).send(steps, 2) == [(owner, "incomplete")]
+
+
+def test_instructions_tell_agents_with_the_same_tools_apart():
+    def of(name):
+        return lambda _: using(name, "search", instructions=f"You do {name}.")
+
+    service = of_two(of("travel"), of("billing"))
+    assert service.send(of("billing")(0)[:2]) == [("billing", "incomplete")]
+
+
+def test_instructions_that_never_repeat_leave_room_for_a_new_agent():
+    service = Service().has_run(using("travel", "book"), 1)
+    for number in range(300):
+        service.has_run(using("billing", "refund", instructions=f"Serve customer {number}."), 1)
+    assert service.has_run(using("legal", "sue"), 25).send(using("", "sue")[:2]) == [("legal", "incomplete")]
+
+
+def test_a_renamed_agent_takes_its_tools_along_after_a_day():
+    service = of_two(lambda _: using("travel", "book"), lambda _: using("billing", "refund"))
+    assert service.has_run(using("trips", "book"), 30).send(using("", "book")[:2]) == [(None, "incomplete")]
+    service.now += DAY_S
+    assert service.has_run(using("trips", "book")).send(using("", "book")[:2], 2) == [("trips", "incomplete")]
+
+
+@pytest.mark.parametrize("name", ["features/smolagents-managed", "features/smolagents-code-managed"])
+def test_a_round_of_smolagents_is_no_whole_run(name):
+    spans = sorted(telemetry(name)[0], key=lambda each: each.end_ns)
+    rounds = [at for at, each in enumerate(spans) if each.parent_id == spans[-1].span_id]
+    service = Service().has_run(spans)
+    crash = service.last[0].agent, "incomplete"
+    assert [service.send(spans[: at + 1], at) for at in rounds] == [[crash]] * len(rounds) != []
+
+
+@pytest.mark.parametrize("method", ["execute", "aexecute_stream"])
+def test_a_step_of_an_agno_workflow_is_no_whole_run(method):
+    fields = {
+        "scope": "openinference.instrumentation.agno",
+        "attributes": {"openinference.span.kind": "CHAIN"},
+    }
+    step = span(2, 1, name=f"plan.{method}", end=12, **fields)
+    spans = [*plan(2), step, span(1, name="flow.run", end=20, **fields)]
+    assert Service().has_run(spans).send(spans[:-1]) == [("plan", "incomplete")]
+
+
+def test_steps_that_end_at_a_sub_agents_answer_are_the_agents_if_their_framework_needs_one():
+    spans = sorted(telemetry("strands/agent_as_tool")[0], key=lambda each: each.end_ns)
+    service = Service().has_run(spans)
+    left = {each for sent in range(1, len(spans)) for each in service.send(spans[:sent], sent)}
+    assert left == {("travel_agent", "incomplete")}

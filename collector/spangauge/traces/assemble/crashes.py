@@ -10,7 +10,7 @@ from spangauge.traces.assemble.plain_turns import PlainTurns
 from spangauge.traces.assemble.rebuilding import Rebuilder
 from spangauge.traces.assemble.recorder import Recorder
 from spangauge.traces.assemble.trace import OpenTrace
-from spangauge.traces.dialects.base import Rebuilt, Role
+from spangauge.traces.dialects import Rebuilt, Role, needs_an_agent
 
 
 class Crash(NamedTuple):
@@ -63,6 +63,8 @@ class Crashes:
     def _may_be_a_whole_turn(self, trace: OpenTrace, crash: Crash) -> bool:
         """A turn with no agent span, under a span that is never exported, must not count against an agent."""
         if crash.rebuilt.run.agent or any(held.role > Role.STEP for held in crash.members):
+            return False
+        if needs_an_agent([held.span for held in crash.members]):
             return False
         return self._plain.without_request(trace, crash.trees)[-1].rebuilt.has_ended
 

@@ -7,7 +7,14 @@ from dataclasses import dataclass, field
 from spangauge.traces.assemble.closing import Closing
 from spangauge.traces.assemble.forest import Tree
 from spangauge.traces.assemble.loose_runs import LooseRuns
-from spangauge.traces.assemble.make_up import Position, inner_agents_of, name_of, only_root_has
+from spangauge.traces.assemble.make_up import (
+    MARK,
+    Position,
+    inner_agents_of,
+    marks_of,
+    name_of,
+    only_root_has,
+)
 from spangauge.traces.assemble.shelf import REMEMBERED_S, Nesting, Place
 from spangauge.traces.assemble.waits import REMEMBERED_AGENTS
 from spangauge.traces.dialects import Role, role_of
@@ -18,9 +25,12 @@ ENOUGH_RUNS = 20
 """A shorter history proves nothing."""
 _SURVEY_EVERY_S = 10.0
 _SAVED_EVERY_S = 86_400.0
+_SHARED_FOR_S = 86_400.0
+"""An agent that only crashes shows its marks no more, and they must not pass to another at once."""
 _MOST_INNER_AGENTS, _MOST_RELEASES = 256, 8
 _RECENT_RUNS = 1000
 _LOOSE_SHARE = 0.1
+_NOWHERE = Position(opens=False, is_wrapped=False, repeats=0, may_root=False)
 
 
 @dataclass(slots=True)
@@ -48,7 +58,7 @@ class _Inner:
     position: Position
     runs: int = 0
     """How often in a row it was seen there."""
-    has_moved: bool = False
+    moved_at: float | None = None
     is_wrapper: bool = False
     """A framework's own span, such as ADK's `invocation`, stands both above agents and inside them."""
     saved: Nesting | None = None
@@ -57,11 +67,11 @@ class _Inner:
     def owner(self) -> str | None:
         return self.outer if self.runs >= ENOUGH_RUNS and not self.is_wrapper else None
 
-    def note(self, outer: str | None, position: Position) -> None:
+    def note(self, outer: str | None, position: Position, now: float) -> None:
         if outer == self.outer:
             self.position, self.runs = self.position.joined(position), self.runs + 1
         else:  # a release renamed the outer agent, or two of them share this one
-            self.outer, self.position, self.runs, self.has_moved = outer, position, 1, True
+            self.outer, self.position, self.runs, self.moved_at = outer, position, 1, now
 
 
 @dataclass(slots=True)
@@ -70,6 +80,7 @@ class Family:
 
     outer: dict[str, _Outer] = field(default_factory=dict)
     inner: dict[str, _Inner] = field(default_factory=dict)
+    """Their marks too, if it has several agents."""
     runs: int = 0
     loose_runs: int = 0
     """Both count recent runs only."""
@@ -99,6 +110,11 @@ class Family:
         owners = {each and self.owner_of(each, now) for each in self.outer if self.runs_of(each, now)}
         owner = owners.pop() if len(owners) == 1 else None
         return owner if owner and self.runs_of(owner, now) >= ENOUGH_RUNS else None
+
+    def user_of(self, marks: list[str], now: float) -> str | None:
+        """The one agent that has some of these marks to itself."""
+        users = {self.outer_of(name, now) for name in marks} - {None}
+        return users.pop() if len(users) == 1 else None
 
     def note_loose(self, name: str, top: Span, now: float, *, is_crash: bool) -> None:
         loose = self.outer[name].loose
@@ -187,7 +203,8 @@ class Lineage:
             return None
         # A span that could be a root has come, and yet the run has not ended. So it was inside another.
         outer = family.outer_of(first.name, now) if role_of(first.top) > Role.INNER_AGENT else None
-        return outer or family.owner_of(run.agent, now)
+        owner = outer or family.owner_of(run.agent, now)
+        return owner if owner or run.agent else family.user_of(marks_of(run), now)
 
     def attribute(self, run: Run, first: Tree, now: float) -> None:
         """Gives a run without a root the agent and the version that its root would have stated."""
@@ -213,6 +230,16 @@ class Lineage:
     def _has_room(self, family: Family) -> bool:
         return len(family.inner) < _MOST_INNER_AGENTS and self._names < REMEMBERED_AGENTS
 
+    def _with_room(self, family: Family, marks: list[str]) -> list[str]:
+        """Marks leave half of the room to agents. Those seen once, as a prompt with a date is, give way."""
+        if len(family.inner) < _MOST_INNER_AGENTS // 2 and self._names < REMEMBERED_AGENTS // 2:
+            return marks
+        for name, each in list(family.inner.items()):
+            if name.startswith(MARK) and each.runs == 1:
+                del family.inner[name]
+                self._names -= 1
+        return [name for name in marks if name in family.inner]
+
     def _make_room(self) -> None:
         """The largest go first, so that one service's one-off names cost the others nothing."""
         for place, family in sorted(self.families.items(), key=lambda each: -len(each[1].outer)):
@@ -227,8 +254,10 @@ class Lineage:
         agent.surveys += 1
         is_learning = agent.surveys < ENOUGH_RUNS
         place, found, wrapper = _place_of(run), inner_agents_of(root, spans), name_of(root)
-        found.setdefault(wrapper, Position(opens=False, is_wrapped=False, repeats=0, may_root=False))
+        found.setdefault(wrapper, _NOWHERE)
         found.pop(run.agent or "", None)
+        if len(family.outer) > 1:
+            found.update(dict.fromkeys(self._with_room(family, marks_of(run)), _NOWHERE))
         for name, position in found.items():
             if name not in family.inner:
                 if not self._has_room(family):
@@ -236,14 +265,17 @@ class Lineage:
                 family.inner[name] = _Inner(run.agent, position)
                 self._names += 1
             inner = family.inner[name]
-            inner.note(run.agent, position)
+            inner.note(run.agent, position, now)
+            if name.startswith(MARK) and inner.moved_at is not None and now < inner.moved_at + _SHARED_FOR_S:
+                inner.runs = 0
             inner.is_wrapper = inner.is_wrapper or name == wrapper
             loose_at = family.outer[name].loose.latest(now) if name in family.outer else ()
             nesting = Nesting(place, name, inner.owner, inner.position, family.sends_parents, now, loose_at)
             if _is_news(nesting, inner.saved):
                 self._news[place, name] = inner.saved = nesting
             # One that two agents share would be looked at in every run.
-            is_learning = is_learning or (family.is_inner(name) and not (inner.owner or inner.has_moved))
+            if inner.moved_at is None and not (inner.owner or name.startswith(MARK)):
+                is_learning = is_learning or family.is_inner(name)
         agent.root_has_version = only_root_has(run.version, root, spans)
         _note_version(agent, run, root)
         agent.survey_at = -math.inf if is_learning else now + _SURVEY_EVERY_S

@@ -2,8 +2,9 @@
 
 from collections.abc import Collection
 
+from spangauge.traces.dialects.base import Role
 from spangauge.traces.dialects.frameworks.base import Framework
-from spangauge.traces.dialects.step import Step
+from spangauge.traces.dialects.step import Kind, Step
 from spangauge.traces.otlp.records import Span
 
 _PAUSES = ("I have tools to execute, but ", "Team run paused.")
@@ -13,6 +14,11 @@ class Agno(Framework):
     scopes = ("openinference.instrumentation.agno",)
     has_lone_steps = True
     calls_models = False  # A workflow may consist of functions alone.
+
+    def role_of(self, span: Span, kind: Kind) -> Role | None:
+        """A workflow's step would otherwise pass for a whole run when the process dies after it."""
+        is_step = kind == "chain" and span.name.rpartition(".")[2].startswith(("execute", "aexecute"))
+        return Role.INNER_AGENT if is_step else None
 
     def amend_run(self, steps: Collection[Step], spans: list[Span]) -> None:
         if agents := [step for step in steps if step.kind == "agent"]:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from spangauge.base.replayable import as_text
+from spangauge.traces.dialects.base import Role
 from spangauge.traces.dialects.frameworks.base import Framework
 from spangauge.traces.dialects.step import EditedPrompt, Kind, ModelMessage, Prompt, Step
 from spangauge.traces.dialects.values import mapping, text
@@ -27,6 +28,10 @@ class Smolagents(Framework):
         if span.attributes.get("tool.name") == _ANSWERING_TOOL:
             return "detail"
         return "tool" if _is_managed_agent(span) else None
+
+    def role_of(self, span: Span, kind: Kind) -> Role | None:
+        """One round of an agent would otherwise pass for a whole run when the process dies after it."""
+        return Role.INNER_AGENT if kind == "chain" and span.name.startswith("Step ") else None
 
     def amend(self, step: Step) -> None:
         if step.kind == "agent":
