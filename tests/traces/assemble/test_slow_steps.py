@@ -6,7 +6,7 @@ import msgspec
 import pytest
 
 from spangauge.traces.assemble.shelf import Silence
-from tests.support.spans import agent, model, tool
+from tests.support.spans import agent, model, tool, whole_run
 from tests.traces.assemble.bench import Bench
 
 HOUR_S, DAY_S = 3600, 86_400
@@ -104,3 +104,15 @@ def test_silences_that_were_stored_without_their_step_count_for_every_step():
     desk = Desk()
     desk.learned["shop", "helper"] = msgspec.json.decode(str([[0, 600]] * 20), type=list[Silence])
     assert desk.minutes_to_notice(ASKS_MODEL) == desk.minutes_to_notice(ASKS_APPROVAL) == 20
+
+
+def test_a_slow_sub_agent_of_another_service_is_corrected_though_its_parent_is_not_marked_as_remote():
+    bench, (asks, *rest) = Bench(), whole_run(10, 3, at=3, name="researcher", service="library")
+    bench.at(0, [asks])
+    bench.at(8, whole_run())
+    assert [(run.service_name, run.status) for run in bench.at(400)][-1] == ("library", "incomplete")
+    bench.at(420, rest)
+    bench.at(500, whole_run(20, 3, at=4, name="researcher", service="library"))
+    bench.at(5000)
+    assert [(run.agent, run.status) for run in bench.runs] == [("helper", "ok"), *[("researcher", "ok")] * 2]
+    assert not bench.ignored

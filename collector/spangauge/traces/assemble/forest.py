@@ -98,11 +98,7 @@ def forest_of(trace: OpenTrace) -> Forest:
     steps_under = Counter(loose) if loose else {}
     for top, anchored in tops:
         # Not every SDK marks remote parents. Another service's spans are not a closed run's late ones.
-        if (
-            not anchored
-            and top.span.parent_id in trace.closed_ids
-            and service_of(top.span) in trace.closed_services
-        ):
+        if not anchored and trace.closed_ids.get(top.span.parent_id) == service_of(top.span):
             forest.late += _descend(top, children)
         elif (
             not anchored and steps_under.get(top.span.parent_id, 0) > 1 and _role(top, children) is Role.CHAIN

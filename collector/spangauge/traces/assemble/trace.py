@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Collection, Iterable
-from typing import Any
 
 from spangauge.traces.assemble.closing import Closing
 from spangauge.traces.assemble.folding import Pieces
@@ -17,8 +16,6 @@ from spangauge.traces.otlp.records import LogRecord, Span
 FOLD_FROM_BYTES = 256 * 1024
 """Most traces never grow this large, and are cheaper to hold as they came."""
 _NEAR_CLOSINGS = 64
-_NOTHING: frozenset[Any] = frozenset()
-"""Shared by the many traces that never close a run."""
 _NO_SEALS: Seals = {}
 
 
@@ -49,7 +46,6 @@ class Saved:
 class OpenTrace:
     __slots__ = (
         "closed_ids",
-        "closed_services",
         "closings",
         "cut_until_ns",
         "due_at",
@@ -91,8 +87,8 @@ class OpenTrace:
         self.closings: tuple[Closing, ...] | list[Closing] = ()
         self.unended: tuple[Closing, ...] = ()
         """Those of the closings that had no root."""
-        self.closed_ids: frozenset[bytes] | set[bytes] = _NOTHING
-        self.closed_services: frozenset[str] = _NOTHING
+        self.closed_ids: dict[bytes, str] = {}
+        """The spans of its closed runs, each with that run's service."""
         self.run_ids: set[str] = set()
         """Those that its runs have or had, also while a run is being corrected."""
         self.sleepers: Sleepers | None = None
@@ -138,13 +134,11 @@ class OpenTrace:
         self.size += record.size
 
     def remember(self, closing: Closing, span_ids: Iterable[bytes]) -> None:
-        if not (isinstance(self.closings, list) and isinstance(self.closed_ids, set)):
-            self.closings, self.closed_ids = [], set()
+        if not isinstance(self.closings, list):
+            self.closings = []
         self.closings.append(closing)
-        self.closed_ids.update(span_ids)
+        self.closed_ids.update(dict.fromkeys(span_ids, closing.service))
         self.run_ids.update(closing.run_ids())
-        if closing.service not in self.closed_services:
-            self.closed_services |= {closing.service}
         if not closing.complete:
             self.unended += (closing,)
         elif closing.parent_id:
@@ -154,11 +148,14 @@ class OpenTrace:
         """Its spans are in the store, until one arrives that may change it."""
         self.sleepers = self.sleepers or Sleepers()
         self.sleepers.add(provisional)
-        if isinstance(self.closed_ids, set):
-            self.closed_ids.difference_update(provisional.kept.awaits)
+        self._reopen(provisional.kept.awaits)
         if provisional.closing and provisional.closing.complete:
             for span_id in provisional.kept.awaits:
                 self._note_run_under(span_id, provisional.closing)
+
+    def _reopen(self, span_ids: Iterable[bytes]) -> None:
+        for span_id in span_ids:
+            self.closed_ids.pop(span_id, None)
 
     def _note_run_under(self, span_id: bytes, closing: Closing) -> None:
         key, start_ns = (closing.service, span_id), closing.start_ns
@@ -169,13 +166,13 @@ class OpenTrace:
         gone = set(map(id, closings))
         self.closings = [each for each in self.closings if id(each) not in gone]
         self.unended = tuple(each for each in self.unended if id(each) not in gone)
-        if isinstance(self.closed_ids, set):
-            self.closed_ids.difference_update(*(each.span_ids() for each in closings))
-            # What timed out as one run may have been several, of which some have ended since.
-            if not all(each.complete for each in closings):
-                self.closed_ids.update(*(each.span_ids() for each in self.closings if each.complete))
-                still_kept = self.sleepers.all() if self.sleepers else ()
-                self.closed_ids.difference_update(*(each.kept.awaits for each in still_kept))
+        self._reopen(span_id for each in closings for span_id in each.span_ids())
+        # What timed out as one run may have been several, of which some have ended since.
+        if not all(each.complete for each in closings):
+            for whole in (each for each in self.closings if each.complete):
+                self.closed_ids.update(dict.fromkeys(whole.span_ids(), whole.service))
+            still_kept = self.sleepers.all() if self.sleepers else ()
+            self._reopen(span_id for each in still_kept for span_id in each.kept.awaits)
 
     def latest_closings(self) -> Iterable[Closing]:
         """Enough to place a late span, at a cost that does not grow with a batch job's runs."""
