@@ -4,7 +4,8 @@ A conversation's scores and jobs hang on its last run, so totals, reviews and re
 """
 
 from spangauge.store.conversations.closing import Closed, closing_silent
-from spangauge.store.conversations.grouping import Grouping
+from spangauge.store.conversations.grouping import Grouping, turns_so_far
+from spangauge.store.conversations.keys import id_of_session
 from spangauge.store.conversations.reader import ConversationReader, StoredConversation
 from spangauge.store.conversations.whole import (
     MOST_TURNS,

@@ -77,6 +77,12 @@ class Grouping:
         withdraw_scores(connection, self._rollups, ended_in.values())
 
 
+def turns_so_far(connection: sa.Connection, ids: Iterable[str]) -> dict[str, int]:
+    """Of those of the conversations that are stored. The latest runs may not be grouped yet."""
+    query = sa.select(*conversations.c["id", "turns"]).where(Among(conversations.c.id, _KEYS))
+    return dict(connection.execute(query, _keys(list(ids))).all())
+
+
 def _homes(connection: sa.Connection, seqs: Iterable[int]) -> dict[bytes | None, str]:
     """The conversations of these turns, by what each had said."""
     turn = conversation_turns.c
@@ -98,5 +104,5 @@ def _arrivals(connection: sa.Connection, waiting: Sequence[_Waiting]) -> list[Un
     return arrivals
 
 
-def _keys(numbers: list[int]) -> dict[str, str]:
-    return {"keys": msgspec.json.encode(numbers).decode()}
+def _keys(keys: Sequence[int | str]) -> dict[str, str]:
+    return {"keys": msgspec.json.encode(keys).decode()}

@@ -5,11 +5,12 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from spangauge.base.clock import Now, service_time
+from spangauge.base.stats import MAX_TURNS
 from spangauge.scoring import PlannedScorer
 from spangauge.scoring.current import InForce
-from spangauge.scoring.selection import Subject, draw_for, run_of
+from spangauge.scoring.selection import Subject, draw, draw_for, run_of
 from spangauge.store import Connection, Database
-from spangauge.store.conversations import Closed
+from spangauge.store.conversations import Closed, id_of_session, turns_so_far
 from spangauge.store.jobs import (
     Job,
     MeanCost,
@@ -62,13 +63,14 @@ class Admission:
         return any(entry.reads_conversations for entry in self._scorers)
 
     def admit(self, connection: Connection, new: Mapping[int, RunRecord]) -> Counter[Omission]:
+        together = _draws_by_conversation(connection, new) if self._limits and self._scorers else {}
         candidates = [
             Candidate(
                 entry,
                 seq,
                 record.run,
                 record.closed_at,
-                draw_for(record.run),
+                _ranked(draw_for(record.run), entry.sample, together.get(seq)),
                 entry.is_summoned_by(each.name for each in record.feedback if each.outcome == "fail"),
                 record.corrects is not None,
             )
@@ -158,6 +160,28 @@ class AdmittingWriter(RunWriter):
             omitted = self._admission.admit(storing.connection, storing.inserted)
         self._admission.on_omitted(omitted)
         return storing.new
+
+
+def _draws_by_conversation(connection: Connection, new: Mapping[int, RunRecord]) -> dict[int, float]:
+    """By `seq`. A long session has none, since its id may be that of a user, or of all traffic."""
+    ids = {
+        seq: id_of_session(run.service_name, run.environment, run.session_id)
+        for seq, record in new.items()
+        if (run := record.run).session_id
+    }
+    turns = Counter(ids.values())
+    if turns:
+        turns.update(turns_so_far(connection, turns))
+    return {seq: draw(key) for seq, key in ids.items() if turns[key] <= MAX_TURNS}
+
+
+def _ranked(drawn: float, sample: float, of_conversation: float | None) -> float:
+    """Orders the runs within a sample so that the budget thins it by whole conversations.
+
+    The detector counts each conversation once. Thinning by turns would leave it mostly the long ones, and so
+    move its level whenever traffic moves.
+    """
+    return drawn if of_conversation is None or drawn >= sample else sample * of_conversation
 
 
 def _choose(candidate: Candidate, shares: Shares) -> tuple[Chosen | None, float, float]:
