@@ -5,6 +5,7 @@ from collections import Counter
 import pytest
 
 from spangauge.store.conversations import Grouping
+from spangauge.worker.jobs.division import Division
 from tests.support.records import record
 
 
@@ -36,3 +37,31 @@ def test_one_session_id_for_all_traffic_is_thinned_by_turns(start, batch):
         Grouping(rig.database).catch_up(rig.now)
     [(stood_for,)] = rig.rows("SELECT sum(weight) FROM jobs")
     assert stood_for == pytest.approx(500, rel=0.25)
+
+
+def test_a_quiet_agent_is_judged_beside_a_busy_one(start):
+    rig = start(budget={"calls_per_hour": 1000})
+    rig.commit([record(number, agent="busy" if number % 100 else "quiet") for number in range(1, 1001)])
+    jobs = judged_by(rig, "agent")
+    assert (jobs["quiet"], jobs["busy"]) == (10, pytest.approx(40, abs=12))
+    weights = dict(rig.rows("SELECT agent, avg(weight) FROM jobs JOIN runs ON seq = run_seq GROUP BY 1"))
+    assert weights == pytest.approx({"quiet": 1, "busy": 990 / 40})
+
+
+@pytest.mark.parametrize("overall", [0, 0.01, 0.3, 0.99])
+@pytest.mark.parametrize("runs", [[500, 500], [5000, 50, 1], [5000, *[20] * 100]])
+def test_dividing_the_budget_spends_the_same_and_takes_no_more_than_half_from_anyone(runs, overall):
+    division = Division()
+    division.note([(agent, "judge") for agent, count in enumerate(runs) for _ in range(count)], 0, 180)
+    shares = division.shares(overall, {"judge": 3})
+    assert sum(shares[agent] * count for agent, count in enumerate(runs)) == pytest.approx(
+        overall * sum(runs)
+    )
+    assert all(overall / 2 <= share <= 1 for share in shares.values())
+
+
+def test_agents_that_each_come_once_keep_the_overall_share():
+    division = Division()
+    for second in range(0, 2000, 10):
+        division.note([(second, "judge")], second, 180)
+    assert division.shares(0.1, {"judge": 1})[second] == pytest.approx(0.1)

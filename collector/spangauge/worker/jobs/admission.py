@@ -1,7 +1,7 @@
 """Decides which runs and conversations get a job, inside the transaction that stores or closes them."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import NamedTuple
 
 from spangauge.base.clock import Now, service_time
@@ -22,6 +22,7 @@ from spangauge.store.jobs import (
     try_ledger,
 )
 from spangauge.store.runs import Chosen, Omission, Reason, RunRecord, RunWriter, record_omissions
+from spangauge.worker.jobs.division import Division
 from spangauge.worker.jobs.limits import Cost, SpendingPace, limits_of
 
 UNKNOWN_COST = Cost(1, 1000)
@@ -37,11 +38,16 @@ class Candidate(NamedTuple):
     was_counted: bool
     """An earlier form of it was offered before."""
 
+    @property
+    def agent(self) -> tuple[str | None, str | None, str | None]:
+        run = run_of(self.subject)
+        return run.service_name, run.environment, run.agent
+
 
 class Shares(NamedTuple):
-    """What the budget keeps of the uniform sample, and of the failures outside it."""
+    """What the budget keeps of each agent's uniform sample, and of the failures outside it."""
 
-    sample: float = 1.0
+    sample: Mapping[Hashable, float] = {}
     failures: float = 1.0
 
 
@@ -52,6 +58,7 @@ class Admission:
         self._clock = clock
         self._unwritten: dict[str, tuple[float, float]] = {}
         """By limit, the demand of the sample and of failures that came while another had the ledger."""
+        self._division = Division()
 
     def adopt(self, in_force: InForce) -> None:
         self._scorers = in_force.plan.deferred
@@ -106,7 +113,7 @@ class Admission:
                 shares = self._thin(read_ledger(connection), judged, depths, now)
         jobs = []
         for each in candidates:
-            name, run = each.entry.name, run_of(each.subject)
+            name = each.entry.name
             chosen, probability, rate = _choose(each, shares if each.entry.needs_judge else Shares())
             if chosen and depths[name] < self._max_queue:
                 depths[name] += 1
@@ -117,8 +124,7 @@ class Admission:
                 continue
             was_wanted = each.failed or each.drawn < each.entry.sample
             reason: Reason = "queue_full" if chosen else "thinned" if was_wanted else "not_sampled"
-            names = run.service_name, run.environment, run.agent
-            omitted[Omission.of(each.closed_at, names, name, reason)] += 1
+            omitted[Omission.of(each.closed_at, each.agent, name, reason)] += 1
         enqueue(connection, jobs)
         record_omissions(connection, omitted)
         return omitted
@@ -140,10 +146,18 @@ class Admission:
         for limit, pace in zip(self._limits, paces, strict=True):
             pace.add_demand(*self._unwritten.get(limit.name, (0.0, 0.0)))
         wanted = price([(each.entry.name, each.entry.sample) for each in judged])
-        share = min(pace.share_of_sample(wanted) for pace in paces)
-        sampled = price([(each.entry.name, each.drawn < each.entry.sample * share) for each in judged])
-        failures = price([(e.entry.name, e.failed and e.drawn >= e.entry.sample * share) for e in judged])
-        shares = Shares(share, min(pace.share_of_failures(failures, sampled) for pace in paces))
+        overall, tightest = min(
+            (pace.share_of_sample(wanted), limit) for limit, pace in zip(self._limits, paces, strict=True)
+        )
+        self._division.note(((e.agent, e.entry.name) for e in judged), now, min(e.horizon_s for e in paces))
+        prices = {
+            e.name: tightest.part(price([(e.name, e.sample)])) for e in self._scorers if e.name in means
+        }
+        by_agent = self._division.shares(overall, prices)
+        drawn = [(each, each.drawn < each.entry.sample * by_agent[each.agent]) for each in judged]
+        sampled = price([(each.entry.name, is_in) for each, is_in in drawn])
+        failures = price([(each.entry.name, each.failed and not is_in) for each, is_in in drawn])
+        shares = Shares(by_agent, min(pace.share_of_failures(failures, sampled) for pace in paces))
         self._unwritten = {limit.name: pace.added for limit, pace in zip(self._limits, paces, strict=True)}
         return shares
 
@@ -189,7 +203,7 @@ def _choose(candidate: Candidate, shares: Shares) -> tuple[Chosen | None, float,
 
     The uniform sample is drawn first, so that it holds failures in their true proportion.
     """
-    rate = candidate.entry.sample * shares.sample
+    rate = candidate.entry.sample * shares.sample.get(candidate.agent, 1.0)
     probability = 1 - (1 - rate) * (1 - shares.failures) if candidate.failed else rate
     if candidate.drawn < rate:
         return "sample", probability, rate

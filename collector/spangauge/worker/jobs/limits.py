@@ -84,7 +84,7 @@ class SpendingPace:
     def __init__(self, limit: Limit, ledger: SpendLedger, queued: Cost, job: Cost, now: float) -> None:
         period_s = PERIODS_S[limit.period]
         share = max(HORIZON_SHARE, HORIZON_JOBS * limit.part(job) / max(1, limit.cap))
-        horizon_s = period_s * min(1, share)
+        self.horizon_s = horizon_s = period_s * min(1, share)
         self._limit = limit
         self.added = (0.0, 0.0)
         """The demand that it has added to the ledger: of the sample, and of failures."""
