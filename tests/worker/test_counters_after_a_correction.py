@@ -8,7 +8,7 @@ from spangauge.store.runs import OpenTraces, RunWriter
 from spangauge.worker.counters import RunCounters
 from spangauge.worker.health import AssemblyMetrics
 from spangauge.worker.outbox import Outbox
-from spangauge_scorers import Feedback, ToolCall
+from spangauge_scorers import Feedback, ToolCall, Usage
 from tests.store.runs.test_replacing import form
 from tests.support.records import verdict
 from tests.worker.test_counters import series
@@ -39,6 +39,12 @@ def test_what_follows_a_slow_step_is_counted(database):
     assert found("scores_total", "scorer", "outcome") == dict.fromkeys(
         [("polite", "pass"), ("leak", "skipped"), ("leak", "fail")], 1
     )
+
+
+def test_a_run_counts_once_for_each_model_that_has_no_price(database):
+    old = form(0, complete=False, usage_by_model={"early": Usage(9, 1)})
+    new = form(1, replaces=[old], usage_by_model={"early": Usage(9, 1), "late": Usage(9, 1)})
+    assert counted(database, old, new)("runs_unpriced_total", "model") == {("early",): 1, ("late",): 1}
 
 
 def test_an_inner_agent_that_is_merged_costs_once(database):

@@ -67,9 +67,8 @@ class _AgentCounts:
             statuses[run.status] += 1
             for model, dollars in run.cost_by_model.items():
                 costs[model].append(dollars)
-            if run.cost_usd is None:
-                for model in run.usage_by_model.keys() - run.cost_by_model.keys():
-                    unpriced[model] += 1
+            for model in _unpriced(run):
+                unpriced[model] += 1
 
         version = self.label("version", version, now, len(runs))
         for status, count in statuses.items():
@@ -92,6 +91,8 @@ class _AgentCounts:
         for model, dollars in run.cost_by_model.items():
             rest = dollars - sum(each.cost_by_model.get(model, 0.0) for each in heir.counted)
             self.counts["cost_usd"][(self.label("model", model, now),)] += max(0.0, rest)
+        for model in _unpriced(run) - (_unpriced(heir.corrects) if heir.corrects else set()):
+            self.counts["runs_unpriced"][(self.label("model", model, now),)] += 1
         for (name, status), count in _further_calls(run, heir.counted):
             self.counts["tool_calls"][self.label("tool", name, now), status] += count
         changed = [each for each in heir.feedback if (each.name, each.outcome) not in heir.earlier_outcomes]
@@ -141,6 +142,10 @@ class _AgentCounts:
             if FAMILIES[family][1][0] == label:
                 for labels in [labels for labels in counts if labels[0] == value]:
                     del counts[labels]
+
+
+def _unpriced(run: Run) -> set[str]:
+    return run.usage_by_model.keys() - run.cost_by_model.keys() if run.cost_usd is None else set()
 
 
 def _calls(runs: Iterable[Run]) -> Counter[tuple[str, str]]:
