@@ -68,6 +68,8 @@ def error_for_status(status: int, fault: object, headers: Mapping[str, str]) -> 
     cause = _CAUSE_OF_STATUS.get(status, "outage" if status >= 500 else "rejected")
     if status in (400, 403, 429) and _SPENT.search(str(fault)):
         cause = "quota"
+    elif status == 429 and "Request too large" in str(fault):  # more than a whole minute's tokens
+        cause = "too_long"
     elif fields.get("code") == "content_filter":
         cause = "blocked"
     detail = f"HTTP {status}: {fields.get('message') or fault}"

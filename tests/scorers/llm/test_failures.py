@@ -110,6 +110,7 @@ def test_a_lasting_failure_gives_its_cause_and_is_not_repeated(provider, fault, 
         ("gemini", Body('{"promptFeedback": {"blockReason": "PROHIBITED_CONTENT"}}'), "blocked"),
         ("gemini", Status(400, extra={"details": [{"reason": "API_KEY_INVALID"}]}), "credentials"),
         ("openai", Status(400, extra={"code": "content_filter"}), "blocked"),
+        ("openai", Status(429, message="Request too large for gpt-4o on tokens per min (TPM)"), "too_long"),
     ],
 )
 def test_failures_that_only_one_provider_has(provider, fault, cause):

@@ -38,7 +38,7 @@ class InstantJudge(Scorer):
             for _ in run.retrieved or [None]:
                 meter.reserve(self.reservation)
                 self.called_at.append(self.clock())
-                if self.is_down:
+                if self.is_down or run.input == "too much":
                     meter.settle(self.reservation, Attempt("m-latest", 0, 0, 0.1, "outage"))
                     raise JudgeError("outage")
                 meter.settle(self.reservation, Attempt("m-002", 90, 10, 0.1))

@@ -54,6 +54,20 @@ def test_an_outage_is_waited_out_with_few_calls_and_never_fails_a_run(start, cap
     assert caplog.text.count("Scorer judge gave an error (outage)") == 1
 
 
+def test_a_run_that_only_ever_breaks_the_judge_does_not_spend_the_others_budget(start):
+    rig = start()
+    rig.commit([record(1000, input="too much", output="good")])
+    for number in range(1, 100):
+        rig.commit([record(number, output="good")])
+        rig.work()
+        rig.now += 10
+    assert rig.rows("SELECT outcome, count(*) FROM scores GROUP BY 1 ORDER BY 1") == [
+        ("error", 1),
+        ("pass", 99),
+    ]
+    assert rig.metric("judge_errors_total") == 2
+
+
 def test_the_queue_is_bounded_in_length_and_in_time(start):
     rig = start(jobs={"max_queue": 3, "max_wait": "1h"})
     rig.commit([record(number) for number in range(1, 6)])

@@ -44,6 +44,10 @@ class Try(NamedTuple):
         return min(LONGEST_RETRY_AFTER_S, max([0.0, *(s for s in asked if isinstance(s, int | float))]))
 
     @property
+    def was_rate_limited(self) -> bool:
+        return any(each.reason == "rate_limited" for each in self.feedback)
+
+    @property
     def may_work_later(self) -> bool:
         return self.lacks_budget or any(
             e.error is not None and e.metadata.get("retryable") for e in self.feedback

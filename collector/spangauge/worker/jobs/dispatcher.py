@@ -118,7 +118,7 @@ class Dispatcher:
         now = self._clock()
         final = []
         for done in batch:
-            if self._deserves_retry(done, now):
+            if self._deserves_retry(done, lane, now):
                 job = done.job._replace(cutoffs=done.job.cutoffs + done.tried.was_cut_off)
                 self._queue.postpone(job, now + max(pause_after(job.attempts), done.tried.retry_after))
             else:
@@ -132,8 +132,10 @@ class Dispatcher:
         if lane.entry.needs_judge:
             self._budget.learn(lane.entry.name, [d.tried.cost for d in final if not d.tried.may_work_later])
 
-    def _deserves_retry(self, done: Done, now: float) -> bool:
+    def _deserves_retry(self, done: Done, lane: Lane, now: float) -> bool:
         if done.tried.was_cut_off and done.job.cutoffs + 1 >= MOST_CUTOFFS:
             return False
         is_young = now - done.job.created_at < self._settings.retry_for
-        return done.tried.lacks_budget or (done.tried.may_work_later and is_young)
+        # A run that fails again while others are answered is itself the cause, and would spend their budget.
+        fails_alone = done.job.attempts > 0 and lane.is_answering and not done.tried.was_rate_limited
+        return done.tried.lacks_budget or (done.tried.may_work_later and is_young and not fails_alone)

@@ -61,6 +61,10 @@ class Lane:
         self._asked_to_wait_until = 0.0
         self._quiet_until: dict[str | None, float] = {}
 
+    @property
+    def is_answering(self) -> bool:
+        return not self._failures
+
     def room(self, now: float) -> int:
         """In an outage one job at a time probes the judge, so that retries do not use up the budget."""
         if now < max(self._paused_until, self._asked_to_wait_until):
