@@ -19,7 +19,7 @@ class Division:
     def note(self, offered: Iterable[tuple[Hashable, str]], now: float, horizon_s: float) -> None:
         decay = math.exp(-max(0, now - self._noted_at) / horizon_s)
         self._noted_at = now
-        self._runs = {key: runs * decay for key, runs in self._runs.items() if runs >= FORGOTTEN_BELOW}
+        self._runs = {key: n * decay for key, n in self._runs.items() if n * decay >= FORGOTTEN_BELOW}
         for key in offered:
             self._runs[key] = self._runs.get(key, 0) + 1
 
