@@ -23,6 +23,8 @@ USUAL_AFTER_S = DAY_S
 SIGNALS = MAX_SIGNALS + len(TEXT_SIGNALS)
 
 AT_CLOSE = ""
+_LATE = " late"
+"""Among a conversation's tallies, the turns that were known long after the other runs of their time."""
 
 
 class Watch(DriftWatch, msgspec.Struct):
@@ -47,6 +49,7 @@ class Watch(DriftWatch, msgspec.Struct):
         slices: Mapping[str, str] | None = None,
         gaps: Sequence[str] = (),
         wording: Wording | None = None,
+        is_late: bool = False,
     ) -> None:
         """Takes a run's scores. Without `conduct`, they came after the run had closed."""
         sheet = scores if isinstance(scores, Scoresheet) else Scoresheet(scores)
@@ -63,6 +66,8 @@ class Watch(DriftWatch, msgspec.Struct):
             measures = conduct.measures(measures)
             for gap in gaps:
                 measures[GAP + gap] = 1.0
+            if is_late:
+                measures[_LATE] = 1.0
             for each in self.incidents.values():
                 if each.slice and slices and each.slice in slices.items():
                     measures[WITHIN + each.id] = 1.0
@@ -188,7 +193,7 @@ class Watch(DriftWatch, msgspec.Struct):
         allowance = sensitivity.false_alarms_per_month * (1 - SLICES_SHARE) / (2 if sensitivity.drift else 1)
         for conversation in conversations:
             at, tallies = conversation.first_at, conversation.tallies
-            shortfalls = {}
+            shortfalls, is_late = {}, _LATE in tallies and tallies[_LATE][0] == conversation.turns
             for key, each in self.scorers.items():
                 if (tally := tallies.get(key)) is None:
                     continue
@@ -201,7 +206,7 @@ class Watch(DriftWatch, msgspec.Struct):
                     continue
                 if signal.is_due_for_tuning:
                     signal.tune(at, allowance / len(self.latest), sensitivity.min_drop)
-                changed = signal.observe(*observation)
+                changed = signal.observe(*observation, is_late)
                 if changed or signal.incident:
                     self._update(signal, changed, conversation, "degradation", each.scorer, each.version)
             if stream_name == AT_CLOSE:

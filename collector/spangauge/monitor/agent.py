@@ -16,7 +16,7 @@ from spangauge.detection.incidents.releases import Releases
 from spangauge.detection.watch import Watch
 from spangauge.detection.watcher import Sensitivity
 from spangauge.monitor.ordering import WaitingLine
-from spangauge.monitor.retractions import Retracted
+from spangauge.monitor.retractions import Retracted, is_late_crash
 from spangauge.monitor.window import Window
 from spangauge.store.incidents import FeedRun
 
@@ -131,6 +131,7 @@ class AgentState(msgspec.Struct, tag=1, tag_field="format"):
                 self.watch.canaries.without_new_steps(run.slices) if run.stopped_early else run.slices,
                 run.gaps,
                 wording,
+                is_late=is_late_crash(run),
             )
         else:
             self.watch.amend(verdicts, at or run.closed_at, 1)

@@ -7,6 +7,7 @@ from spangauge.detection.behaviour.clock import FUTURE_S
 from spangauge.detection.behaviour.conversations import HOLD_GAPS
 from spangauge.detection.correcting import CorrectedRun
 from spangauge.detection.series.correction import When
+from spangauge.detection.series.hindsight import LONGEST_WAIT_S
 from spangauge.detection.versions import key_of
 from spangauge.store.incidents import FeedRun, FeedScore
 
@@ -14,6 +15,13 @@ DISORDER_S = 60.0
 """How far out of order live runs are counted."""
 LATE_DISORDER_S = 600.0
 """The same for scores that come later. A crash waits for its timeout, and then for the judge."""
+
+
+def is_late_crash(run: FeedRun) -> bool:
+    """Such a run is counted among the runs of its own time, and not among those that came with it."""
+    if run.late or not run.timed_out:
+        return False
+    return DISORDER_S < run.closed_at - (run.ended_at or run.started_at or 0.0) < LONGEST_WAIT_S
 
 
 class Retracted(msgspec.Struct, array_like=True):
@@ -37,7 +45,9 @@ class Retracted(msgspec.Struct, array_like=True):
         at = dated if dated <= run.closed_at + FUTURE_S else run.closed_at
         since = at - DISORDER_S - (HOLD_GAPS * gap_s if run.session_id else 0.0)
         until = max(at, min(run.closed_at, at + LATE_DISORDER_S) if run.late else run.closed_at)
-        return cls(at, when=When(at, since, until), session_id=run.session_id, slices=run.slices)
+        return cls(
+            at, when=When(at, since, until, is_late_crash(run)), session_id=run.session_id, slices=run.slices
+        )
 
     @property
     def is_held(self) -> bool:

@@ -1,5 +1,6 @@
 """A correction of one run's value, and what it does to the sum of observations that holds the run."""
 
+from bisect import bisect_left
 from collections.abc import Sequence
 from itertools import accumulate
 from typing import NamedTuple
@@ -25,6 +26,8 @@ class When(NamedTuple):
     since: float
     until: float
     """It was counted among the runs of these times, since a crash or a turn is counted late or early."""
+    is_late: bool = False
+    """A crash that was counted at its own time instead, if that had a place for it."""
 
 
 class Correction(NamedTuple):
@@ -32,10 +35,12 @@ class Correction(NamedTuple):
     old: Value | None
     new: Value | None
     """Either is None if the run had, or has, no value."""
+    stands_alone: bool = False
+    """The run is an observation of its own, also among conversations."""
 
     def mirrored(self) -> "Correction":
         old, new = (each and each._replace(score=1 - each.score) for each in (self.old, self.new))
-        return Correction(self.when, old, new)
+        return self._replace(old=old, new=new)
 
     def gain(self, usual: float) -> float:
         return (self.new.score if self.new else usual) - (self.old.score if self.old else usual)
@@ -51,7 +56,7 @@ class Correction(NamedTuple):
         runs, run_total = runs + new.runs, max(0.0, run_total + new.total)
         if not runs:
             return Block()
-        if is_quality and block.runs != block.size:
+        if is_quality and block.runs != block.size and not self.stands_alone:
             return _at_level(block, runs, min(runs, run_total))
         size = block.size + bool(self.new) - bool(self.old)
         total = min(size, max(0.0, block.total + new.score - old.score))
@@ -86,10 +91,16 @@ def reaches(blocks: Sequence[Block]) -> list[float]:
     return list(accumulate((max(each.first_at, each.last_at) for each in blocks), max))
 
 
+def position_at(blocks: Sequence[Block], at: float) -> int:
+    """Of the first block that reaches this time. Past the end if none does."""
+    return bisect_left(reaches(blocks), at)
+
+
 def find_holder(
     blocks: Sequence[Block], reach: Sequence[float], correction: Correction, is_quality: bool, dip: float = 0
 ) -> tuple[int, Block] | None:
     """The newest block up to its time that can have held the run: its position and its corrected form.
+
 
     Equal values stand in for each other, so nothing is kept for single runs. If another correction has used
     this run's value, that run's own is left in an older block.

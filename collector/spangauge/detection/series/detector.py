@@ -7,6 +7,7 @@ Where the signal has a rhythm, the bets are placed against the level of the hour
 that hour's dip added back, so that the search for a change point and the test of recovery see a flat series.
 """
 
+import math
 from collections.abc import Sequence
 from operator import attrgetter
 
@@ -14,18 +15,11 @@ import msgspec
 
 from spangauge.detection.series.baseline import Baseline
 from spangauge.detection.series.bets import bets_against, wealth_from
-from spangauge.detection.series.correction import Correction
+from spangauge.detection.series.correction import Correction, Value, When, position_at
+from spangauge.detection.series.drop import Drop
 from spangauge.detection.series.episode import Episode
 from spangauge.detection.series.hindsight import Hindsight
-from spangauge.detection.series.history import (
-    Block,
-    Observation,
-    coarsened,
-    divergence,
-    evidence_of_difference,
-    merged,
-    tails,
-)
+from spangauge.detection.series.history import Block, Observation, coarsened, evidence_of_difference, merged
 from spangauge.detection.series.norm import HealthyBand, Norm
 from spangauge.detection.series.rhythm import HOUR_S, Rhythm, collapse
 from spangauge.detection.series.trail import Trail
@@ -118,6 +112,19 @@ class Detector(msgspec.Struct):
             self._review()
         return False
 
+    def observe_late(self, score: float, at: float, runs: int, total: float) -> bool:
+        """As `observe`, for a crash. It is known only after later runs, and is put among those of its time.
+
+        Otherwise the crashes of a batch job's last minutes would come in a row, and look like an outage.
+        """
+        late = Correction(When(at, at, at), None, Value(score, runs, total), stands_alone=True)
+        if self._episode or not self._hindsight.insert(late, self._healthy, self._trail, self._rhythm):
+            return self.observe(score, at, runs, total)
+        if not self._bets:
+            return False
+        self._place_bets()
+        return self._confirm_until(at)
+
     def set_aside(self, score: float, at: float, runs: int, total: float) -> None:
         """Takes an observation that is no evidence about the episode, but is the level if it is accepted."""
         if at >= self._rhythm.ends_at:
@@ -141,7 +148,7 @@ class Detector(msgspec.Struct):
             self._bets, self._wealth = [], []
             return
         self._place_bets()
-        blocks = self._trail.learned_blocks() + self._trail.newer_blocks()
+        blocks = self._trail.blocks()
         self._wealth = [wealth_from(blocks, bet, self._dip, self.threshold) for bet in self._bets]
 
     @property
@@ -269,30 +276,50 @@ class Detector(msgspec.Struct):
             self._dip = self._healthy.learned.mean - min(1.0, max(0.0, level))
 
     def _confirm(self) -> bool:
-        """Finds the likeliest change point, and opens an episode if the drop since then matters."""
+        """The bets have raised an alarm. Opens an episode if the likeliest drop is real and matters."""
         healthy, norm = self._healthy.learned, self._norm()
-        learned = self._trail.learned_blocks()
-        blocks = learned + self._trail.newer_blocks()
-        ceiling = healthy.mean - healthy.standard_error / 2 - norm.slack
-        position, since = max(
-            tails(blocks), key=lambda tail: tail[1].size * divergence(min(tail[1].mean, ceiling), ceiling)
-        )
-        self._hindsight.catch_up(self._trail, self.is_quality)
-        is_expected = self._hindsight.expects_correction(blocks, since, healthy, norm.margin, self.threshold)
-        if is_expected or evidence_of_difference(healthy, since) < MIN_EVIDENCE:
+        drop = Drop.likeliest(self._trail.blocks(), healthy, norm)
+        if not self._is_real(drop, healthy, MIN_EVIDENCE):
             self._wealth = [held / 10 for held in self._wealth]
             return False
         self._wealth = [0.0] * len(self._bets)
-        # The stretch was picked for looking bad, so its drop is overstated.
-        if healthy.mean - since.mean - since.standard_error < norm.margin:
+        return drop.matters(healthy, norm) and self._open(drop, healthy)
+
+    def _confirm_until(self, at: float) -> bool:
+        """The same for the observations up to a crash's time. The crashes of later ones are still to come."""
+        healthy, norm, blocks = self._healthy.learned, self._norm(), self._trail.blocks()
+        drop = Drop.likeliest(blocks[: position_at(blocks, at) + 1], healthy, norm)
+        if self._rhythm.shape is None and healthy.last_at >= drop.since.first_at:
+            # The baseline and its bets rest on some of those later ones, so only earlier runs can tell.
+            healthy, proof = merged(blocks[: drop.position]), math.log(self.threshold)
+        elif self._would_alarm(drop.blocks[drop.position :]):
+            proof = MIN_EVIDENCE
+        else:
             return False
-        before = learned[:position]
+        is_found = healthy.size > 0 and drop.matters(healthy, norm) and self._is_real(drop, healthy, proof)
+        return is_found and self._open(drop, healthy)
+
+    def _would_alarm(self, blocks: list[Block]) -> bool:
+        needed = self.threshold * len(self._bets)
+        return sum(wealth_from(blocks, bet, self._dip, 2 * needed) for bet in self._bets) > needed
+
+    def _is_real(self, drop: Drop, healthy: Block, proof: float) -> bool:
+        self._hindsight.catch_up(self._trail, self.is_quality)
+        if evidence_of_difference(healthy, drop.since) < proof:
+            return False
+        return not self._hindsight.expects_correction(
+            self._trail.blocks(), drop.since, healthy, self._norm().margin, self.threshold
+        )
+
+    def _open(self, drop: Drop, healthy: Block) -> bool:
+        before = self._trail.learned_blocks()[: drop.position]
+        self._wealth = [0.0] * len(self._bets)
         if self._rhythm.shape is None and WARM_UP <= merged(before).size < healthy.size:
             self._healthy = Baseline(merged(before))  # the drop began among what was learned
             self._place_bets()
         else:
             self._healthy = Baseline(healthy)
-        self._episode = Episode(since.first_at, coarsened(blocks[position:]))
+        self._episode = Episode(drop.since.first_at, coarsened(drop.blocks[drop.position :]))
         self._trail, self._review_after = Trail.of(before), 4
         self._allow_for_dip()
         return True

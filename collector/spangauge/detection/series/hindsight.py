@@ -8,7 +8,7 @@ from itertools import accumulate
 import msgspec
 
 from spangauge.detection.series.baseline import DAY_S, Baseline
-from spangauge.detection.series.correction import Correction, When, find_holder, reaches
+from spangauge.detection.series.correction import Correction, When, find_holder, position_at, reaches
 from spangauge.detection.series.episode import Episode
 from spangauge.detection.series.history import Block, coarsened, evidence_of_difference, merged, tails
 from spangauge.detection.series.rhythm import HOUR_S, Rhythm
@@ -19,6 +19,8 @@ PATIENCE = 1.5
 """After a correction, more are expected for this many times as long as it took."""
 LONGEST_WAIT_S = 2 * DAY_S
 """No correction takes this long. A run that seems older was dated by a wrong clock."""
+HEAD_START_S = 60.0
+"""An agent's first crashes may be this much older than the end of its first whole run."""
 
 
 def expected_until(at: float, now: float) -> float:
@@ -42,6 +44,8 @@ class Hindsight(msgspec.Struct, array_like=True):
     episodes: list[tuple[float, float]] = []
     """The times of the latest ones that ended. Their observations were never part of the baseline."""
     spell: Spell | None = None
+    inserted_until: float = 0.0
+    """The time of the latest crash that was inserted. Those of later runs are still to come."""
 
     def note_end(self, episode: Episode, fresh: Block) -> None:
         ended_at = reaches([*episode.blocks, fresh])[-1]
@@ -67,13 +71,17 @@ class Hindsight(msgspec.Struct, array_like=True):
         has_found, untouched = False, blocks.copy()
         for each in corrections:
             at, shape = each.when.at, rhythm.shape
-            dip = healthy.learned.mean - shape.lowest_near(int(at // HOUR_S)) if shape else 0.0
+            dip = _dip(healthy, rhythm, at)
             was_degraded = any(began <= at <= ended for began, ended in self.episodes)
             was_degraded |= episode is not None and at >= episode.changed_at
             first = ripe if was_degraded else 0
             # A score's drop is not rewritten: `Signal` weighs the amendments against it.
             last = ripe if episode and is_quality else len(blocks)
-            holder = find_holder(blocks[first:last], reach[first:last], each, is_quality, dip)
+            searched = blocks[first:last], reach[first:last]
+            if each.when.is_late and is_quality and _has_place(blocks, reach, at):
+                in_place = each._replace(when=When(at, at, at))
+                each = in_place if find_holder(*searched, in_place, is_quality, dip) else each
+            holder = find_holder(*searched, each, is_quality, dip)
             if holder:
                 position = first + holder[0]
                 blocks[position], has_found = holder[1], True
@@ -88,7 +96,8 @@ class Hindsight(msgspec.Struct, array_like=True):
             gain = worth * each.gain(usual)
             if gain > 0 and (self.spell is None or at > self.spell.ends_at):
                 # Crashes are counted late, so the runs up to the first one look better than those after it.
-                seen = untouched[bisect_right(reach, each.when.until) + 1 :]
+                known = position_at(untouched, self.inserted_until) if self.inserted_until >= at else None
+                seen = untouched[bisect_right(reach, each.when.until) + 1 : known]
                 self.spell, trail.read = Spell(at, at, at, seen=_without_dips(seen, is_quality)), len(fresh)
             if spell := self.spell:
                 spell.gain += gain
@@ -101,6 +110,33 @@ class Hindsight(msgspec.Struct, array_like=True):
         if episode:
             episode.blocks = [each for each in middle if each.size] or episode.blocks
         trail.rewrite(blocks[:ripe], [] if episode else middle, fresh)
+        return True
+
+    def insert(self, late: Correction, healthy: Baseline, trail: Trail, rhythm: Rhythm) -> bool:
+        """Adds a score's observation at its own time. False if it has no place among the others."""
+        self.catch_up(trail, is_quality=True)
+        parts = learned, lagging, fresh = trail.learned_blocks(), trail.lagging_blocks(), trail.fresh_blocks()
+        blocks, at = [*learned, *lagging, *fresh], late.when.at
+        if late.new is None or not _has_place(blocks, reaches(blocks), at):
+            return False
+        if any(began <= at <= ended for began, ended in self.episodes):
+            return True
+        (score, runs, total), position = late.new, position_at(blocks, at)
+        dip = _dip(healthy, rhythm, at)
+        rhythm.correct(late, worth=1)
+        if position < len(learned) and rhythm.shape is None:
+            healthy.correct(late, is_quality=True, may_empty=False)
+        new = Block.of([(score + dip, at, runs, total)])
+        if position < len(learned):
+            learned[position] = learned[position].holding(new)
+        elif (position := position - len(learned)) < len(lagging):
+            lagging[position] = lagging[position].holding(new)
+        else:
+            fresh.insert(position - len(lagging), new)
+        trail.rewrite(*parts)
+        self.inserted_until = max(self.inserted_until, at)
+        if self.spell:
+            self.spell.seen = coarsened([*self.spell.seen, new.shifted(-dip)])
         return True
 
     def catch_up(self, trail: Trail, is_quality: bool) -> None:
@@ -136,6 +172,21 @@ class Hindsight(msgspec.Struct, array_like=True):
             healthy.mean - each.mean >= margin and evidence_of_difference(healthy, each) >= proof
             for each in suspects
         )
+
+
+def _dip(healthy: Baseline, rhythm: Rhythm, at: float) -> float:
+    """What was added to the scores of this time."""
+    return healthy.learned.mean - rhythm.shape.lowest_near(int(at // HOUR_S)) if rhythm.shape else 0.0
+
+
+def _has_place(blocks: list[Block], reach: list[float], at: float) -> bool:
+    """A drop would not show in a block that holds most of the history, or if the runs' dates stand still."""
+    if not blocks or at > reach[-1]:
+        return False
+    if at > reach[0]:
+        return True
+    first, rest = blocks[0], merged(blocks[1:])
+    return first.size < rest.size and first.first_at - HEAD_START_S < at and first.last_at < rest.last_at
 
 
 def _without_dips(blocks: list[Block], is_quality: bool) -> list[Block]:

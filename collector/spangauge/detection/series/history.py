@@ -63,6 +63,11 @@ class Block(msgspec.Struct, array_like=True, gc=False):
         squares = self.size - 2 * self.total + self.squares
         return msgspec.structs.replace(self, total=self.size - self.total, squares=squares)
 
+    def holding(self, among: "Block") -> "Block":
+        """With further observations, which are no later than its own."""
+        first_at = min(self.first_at, among.first_at)
+        return msgspec.structs.replace(self + among, first_at=first_at, last_at=self.last_at)
+
     def __add__(self, later: "Block") -> "Block":
         return Block(
             self.size + later.size,

@@ -105,7 +105,7 @@ class Rhythm(msgspec.Struct, array_like=True):
 
     def correct(self, correction: Correction, worth: float) -> bool:
         """Changes the hour that counted the run, if one did. `worth` is a run's part of an observation."""
-        when, old, new = correction
+        when, old, new, _ = correction
         earliest, own, latest = (int(at // HOUR_S) for at in (when.since, when.at, when.until))
         for number in (*range(max(own, self.hour - KEPT), min(self.hour, latest) + 1), earliest):
             size, total = (self.size, self.total) if number == self.hour else self.hours.sums(number)

@@ -58,7 +58,9 @@ class Signal(msgspec.Struct):
     def is_due_for_tuning(self) -> bool:
         return self.observed % THRESHOLD_INTERVAL == 0
 
-    def observe(self, value: float, at: float, weight: int, total: float) -> Detector | None:
+    def observe(
+        self, value: float, at: float, weight: int, total: float, is_late: bool = False
+    ) -> Detector | None:
         """Returns the detector that sees a change, if one does."""
         self.observed += 1
         changed = None
@@ -66,7 +68,8 @@ class Signal(msgspec.Struct):
         is_changed = self.detectors[0].changed_at is not None or self.detectors[-1].changed_at is not None
         for detector in self.detectors:
             takes_part = not is_changed or detector.changed_at is not None
-            if takes_part and detector.observe(value, at, weight, total):
+            observe = detector.observe_late if is_late else detector.observe
+            if takes_part and observe(value, at, weight, total):
                 changed = changed or detector
             elif detector.recovered_from is not None:
                 self.recovered_from, detector.recovered_from = detector.recovered_from, None
@@ -77,7 +80,7 @@ class Signal(msgspec.Struct):
         """Makes what was learned follow corrected runs, and notes what they undo of a score's drop."""
         falling, *rising = self.detectors
         if not rising and (changed_at := falling.changed_at) is not None:
-            for when, old, new in corrections:
+            for when, old, new, _ in corrections:
                 for value, sign in ((old, -1), (new, 1)):
                     if value and when.at >= changed_at:
                         self.amend(when.at, sign, sign * value.total)

@@ -46,8 +46,8 @@ class Trail(msgspec.Struct, array_like=True, gc=False):
     def learned_blocks(self) -> list[Block]:
         return _blocks(self.learned)
 
-    def newer_blocks(self) -> list[Block]:
-        return self.lagging_blocks() + self.fresh_blocks()
+    def blocks(self) -> list[Block]:
+        return self.learned_blocks() + self.lagging_blocks() + self.fresh_blocks()
 
     def lagging_blocks(self) -> list[Block]:
         return _blocks(self.lagging)

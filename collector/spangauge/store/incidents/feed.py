@@ -66,6 +66,8 @@ class FeedRun(msgspec.Struct, array_like=True, gc=False):
     team: str | None = None
     stopped_early: bool = False
     """It ended in an error, or never."""
+    timed_out: bool = False
+    """It never ended, which was known only long after its last span."""
 
     @property
     def is_backdated(self) -> bool:
@@ -117,6 +119,7 @@ class FeedRun(msgspec.Struct, array_like=True, gc=False):
             gaps=gaps,
             team=run.team,
             stopped_early=run.error is not None or not run.complete,
+            timed_out=not run.complete,
         )
 
     def about(self, conversation_id: str | None) -> "FeedRun":
