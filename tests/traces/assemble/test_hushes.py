@@ -66,3 +66,25 @@ def test_a_collector_that_restarts_and_loses_its_queue_makes_no_crash():
 )
 def test_a_service_that_dies_has_still_crashed(history):
     assert history(Site()).outcome() == [("incomplete", None)]
+
+
+def test_services_that_die_together_again_and_again_are_excused_once():
+    site = Site().serve(400, "shop", "sidecar")
+    for _ in range(4):
+        site.serve(120, "shop", "sidecar").at(site.now, whole_run(trace=next(site.traces))[:2])
+        site.now += 80
+    assert [limit for _, limit in site.serve(400, "shop", "sidecar").outcome()] == [OUTAGE, None, None, None]
+
+
+def test_a_crowd_of_rare_services_does_not_push_out_the_witness():
+    site = Site().serve(400, "web").serve(5, *(f"job{number}" for number in range(1001)))
+    assert site.serve(30, "web").cut_off().outcome() == [("incomplete", OUTAGE)]
+
+
+@pytest.mark.parametrize(("hours", "later"), [(0.5, None), (24, None), (48, OUTAGE)])
+def test_a_job_that_ends_every_day_excuses_no_more_crashes(hours, later):
+    site = Site()
+    for _ in range(3):
+        site.serve(400, "job").at(site.now, whole_run(trace=next(site.traces))[:2])
+        site.now += hours * 3600
+    assert [limit for _, limit in site.outcome()] == [OUTAGE, later, later]
