@@ -1,6 +1,7 @@
 """An agent's slow steps are no crashes, and hide none at its other steps."""
 
 import itertools
+import json
 
 import msgspec
 import pytest
@@ -15,6 +16,8 @@ ASKS_LOOKUP, ASKS_MODEL, ASKS_APPROVAL = 1, 2, 3
 
 
 class Desk(Bench):
+    slow_tool = "approve"
+
     def __init__(self, has_content=True):
         super().__init__()
         self.now, self.traces, self.has_content = 0, itertools.count(1), has_content
@@ -24,8 +27,8 @@ class Desk(Bench):
         spans = [
             model(2, 1, calls="lookup", end=1, trace=trace),
             tool(3, 1, start=1, end=2, trace=trace),
-            model(4, 1, calls="approve", start=2, end=3, trace=trace),
-            tool(5, 1, name="approve", start=3, end=3 + wait_s, trace=trace),
+            model(4, 1, calls=self.slow_tool, start=2, end=3, trace=trace),
+            tool(5, 1, name=self.slow_tool, start=3, end=3 + wait_s, trace=trace),
             model(6, 1, start=3 + wait_s, end=4 + wait_s, trace=trace),
             agent(1, end=4 + wait_s, trace=trace),
         ]
@@ -116,3 +119,46 @@ def test_a_slow_sub_agent_of_another_service_is_corrected_though_its_parent_is_n
     bench.at(5000)
     assert [(run.agent, run.status) for run in bench.runs] == [("helper", "ok"), *[("researcher", "ok")] * 2]
     assert not bench.ignored
+
+
+@pytest.mark.parametrize("names", [30, 1000], ids=["many tools", "a new name each time"])
+def test_slow_tools_that_are_each_rare_are_learned_together(names):
+    desk, crashes = Desk(), []
+    for number in range(60):
+        desk.slow_tool = f"job_{number % names}"
+        crashes.append(desk.approve(1, 2 * HOUR_S))
+    assert sum(crashes[:5]) == sum(crashes) == 5
+
+
+def test_a_slow_tool_is_still_awaited_when_one_beside_it_has_ended():
+    desk = Desk()
+    desk.approve(20, HOUR_S)
+    asks, looks_up, *_ = desk.spans(1)
+    calls = [{"type": "tool_call", "name": name, "arguments": {}} for name in ("lookup", "approve")]
+    asks.attributes["gen_ai.output.messages"] = json.dumps([{"role": "assistant", "parts": calls}])
+    desk.at(desk.now, [asks, looks_up])
+    assert next(minutes for minutes in range(1, 3000) if desk.wait(60)) == 120
+
+
+@pytest.mark.parametrize(("stalled", "count"), [("approve", 6), ("export", 6), ("export", 25)])
+def test_runs_that_all_stalled_on_one_day_delay_crashes_for_a_day_only(stalled, count):
+    desk = Desk()
+    desk.approve(30, 300)
+    desk.slow_tool = stalled
+    desk.approve(count, 8 * HOUR_S)
+    desk.slow_tool = "approve"
+    desk.wait(DAY_S)
+    desk.approve(30, 300)
+    desk.slow_tool = stalled
+    assert desk.minutes_to_notice(ASKS_APPROVAL) == (10 if stalled == "approve" else 5)
+
+
+def test_nights_that_recur_are_remembered_over_a_holiday():
+    desk = Desk()
+    for hours in (16, 15):
+        desk.approve(30, 200)
+        desk.approve(6, hours * HOUR_S)
+        desk.wait(8 * HOUR_S)
+    desk.wait(5 * DAY_S)
+    desk.approve(30, 200)
+    assert desk.approve(6, 15 * HOUR_S) == 0

@@ -1,23 +1,29 @@
 """Learns how long each agent's slow steps take, so that they do not count as crashes.
 
-The patience is only for the steps that were slow. Otherwise one approval tool would hide every crash.
+A run waits longer only at a step that has been slow. Otherwise one approval tool would hide every crash.
+A step is a model call, or a tool by the checksum of its name: a model may put any text into a name.
 """
 
 import zlib
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise
+from operator import attrgetter
 
 from spangauge.traces.assemble.held import Held
-from spangauge.traces.assemble.shelf import KEPT_FOR_S, REMEMBERED_S, Agent, Silence
+from spangauge.traces.assemble.shelf import REMEMBERED_S, Agent, Silence
 from spangauge.traces.dialects import read_step
 
-_LATEST, _LONGEST, _MOST = 20, 5, 200
-"""How many are remembered for each step, and in all."""
+_LATEST, _LONGEST = 20, 5
+"""How many silences are remembered for each step."""
+_MOST_OF_AN_AGENT = 200
 _MARGIN, _MARGIN_OF_LONGEST = 2.0, 1.25
 _TIMEOUTS_PER_SILENCE, _MOST_TIMEOUTS = 6, 72
 """One odd run must not hide crashes for long: by default it buys half an hour, and many buy six hours."""
 _TIMEOUTS_FOR_A_NIGHT = 288
+_DAY_S = 86_400.0
 _A_MODEL, _SOME_TOOL = -1, -2
+_SECONDS = attrgetter("seconds")
 
 
 class Silences:
@@ -28,12 +34,19 @@ class Silences:
     def timeout(self, service: str, agent: str | None, members: Sequence[Held], now: float) -> float:
         """After this long a silence, a run with these spans and without its root has crashed."""
         seen = [each for each in self.known.get((service, agent or ""), ()) if _holds(each, now)]
+        delayed = [each for each in seen if each.was_delivery]
         slow = [each for each in seen if not each.was_delivery]
-        if len(slow) >= _LATEST:  # fewer do not show which steps are never slow
-            awaits = _awaited_after(members)
-            slow = [each for each in slow if _may_be_alike(each.awaited, awaits)]
-        late = [each for each in seen if each.was_delivery]
-        return max(self._idle_timeout, self._usual(slow), self._longest(slow), self._usual(late))
+        recent = [each for each in slow[:-_LATEST] if each.at > now - _DAY_S] + slow[-_LATEST:]
+        # A step that is seldom slow has too short a history of its own, and the next may have a new name.
+        counts = Counter(step for each in slow for step in each.awaited)
+        rare = [each for each in recent if all(counts[step] < _LATEST for step in each.awaited)]
+        awaited = _awaited_after(members) if slow else ()
+        own = [each for each in slow if _may_be_alike(each.awaited, awaited)]
+        is_often_slow = len(own) >= _LATEST
+        if own and max(own, key=_SECONDS) not in recent:  # an incident may have stalled many runs at once
+            own = _without_the_worst_day(own)
+        longest = self._longest(own) if is_often_slow else 0.0
+        return max(self._idle_timeout, longest, *map(self._usual, (own, rare, delayed)))
 
     def learn(self, agents: Iterable[Agent], members: Sequence[Held]) -> Mapping[Agent, list[Silence]]:
         """Takes a whole run's spans. Returns what changed."""
@@ -52,42 +65,52 @@ class Silences:
         return changed
 
     def _usual(self, silences: list[Silence]) -> float:
-        seen = sorted(each.seconds for each in silences[-_LATEST:])
+        seen = sorted(map(_SECONDS, silences[-_LATEST:]))
         most = self._idle_timeout * min(_TIMEOUTS_PER_SILENCE * len(seen), _MOST_TIMEOUTS)
         return min(_MARGIN * seen[len(seen) * 9 // 10], most) if seen else 0.0
 
     def _longest(self, silences: list[Silence]) -> float:
         """A day's quick approvals must not push out those that waited for the morning."""
-        if len(silences) < _LATEST:
+        if len(silences) < _LONGEST:
             return 0.0
-        seconds = sorted(each.seconds for each in silences)[-_LONGEST]
+        seconds = sorted(map(_SECONDS, silences))[-_LONGEST]
         return min(_MARGIN_OF_LONGEST * seconds, self._idle_timeout * _TIMEOUTS_FOR_A_NIGHT)
 
 
 def _holds(silence: Silence, now: float) -> bool:
     """A Collector's outage says little about the days after it."""
-    return silence.at > now - (KEPT_FOR_S if silence.was_delivery else REMEMBERED_S)
+    return silence.at > now - (_DAY_S if silence.was_delivery else REMEMBERED_S)
+
+
+def _without_the_worst_day(silences: list[Silence]) -> list[Silence]:
+    worst = max(silences, key=_SECONDS)
+    return [each for each in silences if abs(each.at - worst.at) > _DAY_S / 2]
 
 
 def _with(latest: Silence, known: list[Silence]) -> list[Silence]:
+    """Keeps of its step what `timeout` reads: the latest, and the longest with and without the worst day."""
     known = [*(each for each in known if _holds(each, latest.at)), latest]
     kind = latest.awaited, latest.was_delivery
-    older = [each for each in known if (each.awaited, each.was_delivery) == kind][:-_LATEST]
-    for each in sorted(older, key=lambda each: each.seconds)[:-_LONGEST]:
-        known.remove(each)
-    return known[-_MOST:]
+    own = [each for each in known if (each.awaited, each.was_delivery) == kind]
+    longest = [sorted(some, key=_SECONDS)[-_LONGEST:] for some in (own, _without_the_worst_day(own))]
+    spare = set(map(id, own[:-_LATEST])).difference(*(map(id, some) for some in longest))
+    return [each for each in known if id(each) not in spare][-_MOST_OF_AN_AGENT:]
 
 
 def _awaited_after(members: Sequence[Held]) -> tuple[int, ...]:
-    """What the last call leaves a run waiting for. Tools go by a checksum, since a model may invent names."""
+    """The tools that the last model call asked for and that have not ended, or else the next model call."""
+    ended: list[str | None] = []
     for held in sorted((each for each in members if each.role), key=lambda each: -each.span.end_ns):
         step = read_step(held.span)
         if step and step.kind == "tool":
-            return (_A_MODEL,)
-        if step and step.kind == "model":
-            names = {each.name for each in step.reply.requests} if step.reply else ()
+            ended.append(step.tool)
+        elif step and step.kind == "model":
+            asked = Counter(each.name for each in step.reply.requests) if step.reply else Counter[str]()
+            if ended and len(ended) >= asked.total():
+                break
+            names = asked - Counter(filter(None, ended))
             return tuple(sorted(zlib.crc32(name.encode(errors="replace")) for name in names)) or (_SOME_TOOL,)
-    return ()
+    return (_A_MODEL,) if ended else ()
 
 
 def _may_be_alike(one: tuple[int, ...], other: tuple[int, ...]) -> bool:
