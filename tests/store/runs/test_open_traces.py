@@ -74,7 +74,7 @@ def test_a_nesting_that_was_stored_without_loose_runs_is_read(database):
         connection.execute(
             nestings.insert().values(key="k", body=msgspec.msgpack.encode(stored), last_at=NOW)
         )
-    assert OpenTraces(database).nestings(0) == [(*stored, ())]
+    assert OpenTraces(database).nestings(0) == [(*stored, (), None)]
 
 
 def test_a_silence_is_remembered(database):

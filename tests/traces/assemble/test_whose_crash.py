@@ -133,8 +133,7 @@ def test_a_sub_agents_own_runs_hide_no_crash(alone, times):
 def test_one_run_of_a_sub_agent_takes_no_crash_in_its_midst_from_the_pipeline(service, names_it):
     steps = changed(plan()[:2], {"gen_ai.agent.name": "plan"} if names_it else {})
     assert service.has_run(plan(0), 1).send(steps) == [CRASH]
-    service.has_run(pipeline(), 1).has_run(plan(0), 30)
-    assert service.send(steps, 2) == [("plan" if names_it else None, "incomplete")]
+    assert service.has_run(plan(0), 30).send(steps, 2) == [("plan" if names_it else None, "incomplete")]
 
 
 @pytest.mark.parametrize("process", [None, 1])
@@ -257,9 +256,9 @@ def test_steps_that_name_no_agent_are_of_the_only_one():
     "other", [whole_run(name="other"), [*whole_run()[:3], span(1, end=10)]], ids=["agent", "plain"]
 )
 def test_with_two_agents_of_the_same_tools_they_are_of_neither(other):
-    service = Service().has_run(whole_run(), 1).has_run(other, 1).has_run(whole_run())
+    service = Service().has_run(other, 1).has_run(whole_run())
     assert service.send(whole_run()[:2]) == [(None, "incomplete")]
-    service.restarted(service.now).has_run(whole_run(), 10)
+    service.restarted(service.now).has_run(whole_run())
     assert service.send(whole_run()[:2], 2) == [(None, "incomplete")]
 
 
@@ -404,11 +403,18 @@ def test_instructions_that_never_repeat_leave_room_for_a_new_agent():
     assert service.has_run(using("legal", "sue"), 25).send(using("", "sue")[:2]) == [("legal", "incomplete")]
 
 
-def test_a_renamed_agent_takes_its_tools_along_after_a_day():
+def test_a_renamed_agent_takes_its_tools_along_once_its_old_name_is_forgotten():
     service = of_two(lambda _: using("travel", "book"), lambda _: using("billing", "refund"))
     assert service.has_run(using("trips", "book"), 30).send(using("", "book")[:2]) == [(None, "incomplete")]
-    service.now += DAY_S
-    assert service.has_run(using("trips", "book")).send(using("", "book")[:2], 2) == [("trips", "incomplete")]
+    service.now += 14 * DAY_S
+    service.has_run(using("billing", "refund"), 1).has_run(using("trips", "book"), 1)
+    assert service.send(using("", "book")[:2], 2) == [("trips", "incomplete")]
+
+
+def test_a_row_for_each_mark_as_stored_before_blames_no_agent():
+    service = of_two(lambda _: using("travel", "book"), lambda _: using("billing", "refund"))
+    service.nested = {key: row._replace(name="\t5f3a", marks=None) for key, row in service.nested.items()}
+    assert service.restarted(service.now).send(using("", "book")[:2]) == [(None, "incomplete")]
 
 
 @pytest.mark.parametrize("name", ["features/smolagents-managed", "features/smolagents-code-managed"])
@@ -436,3 +442,33 @@ def test_steps_that_end_at_a_sub_agents_answer_are_the_agents_if_their_framework
     service = Service().has_run(spans)
     left = {each for sent in range(1, len(spans)) for each in service.send(spans[:sent], sent)}
     assert left == {("travel_agent", "incomplete")}
+
+
+@pytest.mark.parametrize("gap", ["none", "a restart", "two days"])
+def test_a_busy_agent_is_not_blamed_for_a_quiet_one_with_the_same_tool(gap):
+    service = Service().has_run(using("audit", "search"))
+    if gap != "none":
+        for name in ("travel", "audit", "travel"):
+            service.has_run(using(name, "search"), 1)
+    if gap == "a restart":
+        service.restarted(service.now)
+    service.now += 2 * DAY_S * (gap == "two days")
+    service.has_run(using("travel", "search"), 30)
+    assert service.send(using("", "search")[:2]) == [(None, "incomplete")]
+
+
+def test_a_new_agent_that_only_crashes_is_not_taken_for_one_with_which_it_shares_a_tool():
+    service = of_two(lambda _: using("travel", "search", "book"), lambda _: using("billing", "refund"))
+    steps = using("", "search", "sue", instructions="You are a lawyer.")[:-2]
+    assert service.send(steps) == [(None, "incomplete")]
+
+
+def test_each_of_many_agents_is_known_by_its_tools_and_takes_one_row():
+    def of(number):
+        return using(f"agent{number}", *(f"tool{number}_{each}" for each in range(6)))
+
+    service = Service()
+    for number in range(30):
+        service.has_run(of(number), lineage.ENOUGH_RUNS + 1)
+    assert service.send(of(29)[:2]) == [("agent29", "incomplete")]
+    assert len(service.nested) <= 30

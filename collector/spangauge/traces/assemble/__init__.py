@@ -12,8 +12,8 @@ In an app with no agent span, `plain_turns` makes the runs, and `early_turns` cl
 
 `silences` learns how long to wait for a root. `outages` and `hushes` tell when one may have been lost.
 
-`lineage` learns from the `make_up` of whole runs whose crash some spans are, and which sub-agents are
-`stranded`, unless their `loose_runs` show that they run alone.
+`lineage` learns from the `make_up` and `marks` of whole runs whose crash some spans are, and which
+sub-agents are `stranded`, unless their `loose_runs` show that they run alone.
 """
 
 from spangauge.traces.assemble.arrival import Arrival

@@ -7,14 +7,8 @@ from dataclasses import dataclass, field
 from spangauge.traces.assemble.closing import Closing
 from spangauge.traces.assemble.forest import Tree
 from spangauge.traces.assemble.loose_runs import LooseRuns
-from spangauge.traces.assemble.make_up import (
-    MARK,
-    Position,
-    inner_agents_of,
-    marks_of,
-    name_of,
-    only_root_has,
-)
+from spangauge.traces.assemble.make_up import Position, inner_agents_of, name_of, only_root_has
+from spangauge.traces.assemble.marks import agents_like, with_marks_of
 from spangauge.traces.assemble.shelf import REMEMBERED_S, Nesting, Place
 from spangauge.traces.assemble.waits import REMEMBERED_AGENTS
 from spangauge.traces.dialects import Role, role_of
@@ -24,13 +18,13 @@ from spangauge_scorers import Run
 ENOUGH_RUNS = 20
 """A shorter history proves nothing."""
 _SURVEY_EVERY_S = 10.0
-_SAVED_EVERY_S = 86_400.0
-_SHARED_FOR_S = 86_400.0
-"""An agent that only crashes shows its marks no more, and they must not pass to another at once."""
+_SAVED_EVERY_S, _MARKS_SAVED_EVERY_S = 86_400.0, 3600.0
 _MOST_INNER_AGENTS, _MOST_RELEASES = 256, 8
 _RECENT_RUNS = 1000
 _LOOSE_SHARE = 0.1
 _NOWHERE = Position(opens=False, is_wrapped=False, repeats=0, may_root=False)
+_MARKS_OF = "\t"
+"""Before an agent's name, it sets the stored row of its marks apart from that of where it runs."""
 
 
 @dataclass(slots=True)
@@ -43,6 +37,8 @@ class _Outer:
     loose: LooseRuns = field(default_factory=LooseRuns)
     surveys: int = 0
     survey_at: float = -math.inf
+    marks: tuple[int, ...] | None = None
+    marks_saved_at: float = -math.inf
     root_has_version: bool = False
     versions: dict[str, tuple[str | None, int]] = field(default_factory=dict)
     """By `service.version`: its latest version, and the count of `runs` from which that is beyond doubt."""
@@ -58,7 +54,7 @@ class _Inner:
     position: Position
     runs: int = 0
     """How often in a row it was seen there."""
-    moved_at: float | None = None
+    has_moved: bool = False
     is_wrapper: bool = False
     """A framework's own span, such as ADK's `invocation`, stands both above agents and inside them."""
     saved: Nesting | None = None
@@ -67,11 +63,11 @@ class _Inner:
     def owner(self) -> str | None:
         return self.outer if self.runs >= ENOUGH_RUNS and not self.is_wrapper else None
 
-    def note(self, outer: str | None, position: Position, now: float) -> None:
+    def note(self, outer: str | None, position: Position) -> None:
         if outer == self.outer:
             self.position, self.runs = self.position.joined(position), self.runs + 1
         else:  # a release renamed the outer agent, or two of them share this one
-            self.outer, self.position, self.runs, self.moved_at = outer, position, 1, now
+            self.outer, self.position, self.runs, self.has_moved = outer, position, 1, True
 
 
 @dataclass(slots=True)
@@ -80,7 +76,6 @@ class Family:
 
     outer: dict[str, _Outer] = field(default_factory=dict)
     inner: dict[str, _Inner] = field(default_factory=dict)
-    """Their marks too, if it has several agents."""
     runs: int = 0
     loose_runs: int = 0
     """Both count recent runs only."""
@@ -107,14 +102,16 @@ class Family:
         if name:
             outer, runs = self.outer_of(name, now), self.runs_of(name, now)
             return outer if outer and self.runs_of(outer, now) > runs else name if runs else None
-        owners = {each and self.owner_of(each, now) for each in self.outer if self.runs_of(each, now)}
+        return self._only_owner([each for each in self.outer if self.runs_of(each, now)], now)
+
+    def owner_by_marks(self, run: Run, now: float) -> str | None:
+        known = {name: agent.marks for name, agent in self.outer.items() if self.runs_of(name, now)}
+        return self._only_owner(agents_like(run, known), now)
+
+    def _only_owner(self, names: list[str], now: float) -> str | None:
+        owners = {each and self.owner_of(each, now) for each in names}
         owner = owners.pop() if len(owners) == 1 else None
         return owner if owner and self.runs_of(owner, now) >= ENOUGH_RUNS else None
-
-    def user_of(self, marks: list[str], now: float) -> str | None:
-        """The one agent that has some of these marks to itself."""
-        users = {self.outer_of(name, now) for name in marks} - {None}
-        return users.pop() if len(users) == 1 else None
 
     def note_loose(self, name: str, top: Span, now: float, *, is_crash: bool) -> None:
         loose = self.outer[name].loose
@@ -139,7 +136,12 @@ class Lineage:
             _, agent = self._add(place, name)
             agent.runs, agent.alone_at = runs, last_at
         for each in sorted(nestings, key=lambda each: each.seen_at):
-            if each.outer and (family := self.families.get(each.place)) and self._has_room(family):
+            if (family := self.families.get(each.place)) is None:
+                continue
+            if each.name.startswith(_MARKS_OF):
+                if outer := family.outer.get(each.outer or "unknown"):  # as the totals name it
+                    outer.marks = each.marks
+            elif each.outer and self._has_room(family):
                 family.inner[each.name] = _Inner(each.outer, each.position, ENOUGH_RUNS, saved=each)
                 family.runs, family.loose_runs = ENOUGH_RUNS, 0 if each.sends_parents else ENOUGH_RUNS
                 self._names += 1
@@ -204,7 +206,7 @@ class Lineage:
         # A span that could be a root has come, and yet the run has not ended. So it was inside another.
         outer = family.outer_of(first.name, now) if role_of(first.top) > Role.INNER_AGENT else None
         owner = outer or family.owner_of(run.agent, now)
-        return owner if owner or run.agent else family.user_of(marks_of(run), now)
+        return owner if owner or run.agent else family.owner_by_marks(run, now)
 
     def attribute(self, run: Run, first: Tree, now: float) -> None:
         """Gives a run without a root the agent and the version that its root would have stated."""
@@ -230,16 +232,6 @@ class Lineage:
     def _has_room(self, family: Family) -> bool:
         return len(family.inner) < _MOST_INNER_AGENTS and self._names < REMEMBERED_AGENTS
 
-    def _with_room(self, family: Family, marks: list[str]) -> list[str]:
-        """Marks leave half of the room to agents. Those seen once, as a prompt with a date is, give way."""
-        if len(family.inner) < _MOST_INNER_AGENTS // 2 and self._names < REMEMBERED_AGENTS // 2:
-            return marks
-        for name, each in list(family.inner.items()):
-            if name.startswith(MARK) and each.runs == 1:
-                del family.inner[name]
-                self._names -= 1
-        return [name for name in marks if name in family.inner]
-
     def _make_room(self) -> None:
         """The largest go first, so that one service's one-off names cost the others nothing."""
         for place, family in sorted(self.families.items(), key=lambda each: -len(each[1].outer)):
@@ -256,8 +248,6 @@ class Lineage:
         place, found, wrapper = _place_of(run), inner_agents_of(root, spans), name_of(root)
         found.setdefault(wrapper, _NOWHERE)
         found.pop(run.agent or "", None)
-        if len(family.outer) > 1:
-            found.update(dict.fromkeys(self._with_room(family, marks_of(run)), _NOWHERE))
         for name, position in found.items():
             if name not in family.inner:
                 if not self._has_room(family):
@@ -265,20 +255,29 @@ class Lineage:
                 family.inner[name] = _Inner(run.agent, position)
                 self._names += 1
             inner = family.inner[name]
-            inner.note(run.agent, position, now)
-            if name.startswith(MARK) and inner.moved_at is not None and now < inner.moved_at + _SHARED_FOR_S:
-                inner.runs = 0
+            inner.note(run.agent, position)
             inner.is_wrapper = inner.is_wrapper or name == wrapper
             loose_at = family.outer[name].loose.latest(now) if name in family.outer else ()
             nesting = Nesting(place, name, inner.owner, inner.position, family.sends_parents, now, loose_at)
             if _is_news(nesting, inner.saved):
                 self._news[place, name] = inner.saved = nesting
             # One that two agents share would be looked at in every run.
-            if inner.moved_at is None and not (inner.owner or name.startswith(MARK)):
-                is_learning = is_learning or family.is_inner(name)
+            is_learning = is_learning or (family.is_inner(name) and not (inner.owner or inner.has_moved))
+        self._note_marks(family, agent, run, now)
         agent.root_has_version = only_root_has(run.version, root, spans)
         _note_version(agent, run, root)
         agent.survey_at = -math.inf if is_learning else now + _SURVEY_EVERY_S
+
+    def _note_marks(self, family: Family, agent: _Outer, run: Run, now: float) -> None:
+        known, agent.marks = agent.marks or (), with_marks_of(run, agent.marks)
+        # Instructions with a user's name give a new mark each time, which is not worth a write.
+        is_news = any(
+            mark >= 0 or agent.surveys <= ENOUGH_RUNS for mark in set(agent.marks).difference(known)
+        )
+        if len(family.outer) > 1 and (is_news or now > agent.marks_saved_at + _MARKS_SAVED_EVERY_S):
+            place, name = _place_of(run), _MARKS_OF + (run.agent or "")
+            self._news[place, name] = Nesting(place, name, run.agent, _NOWHERE, True, now, marks=agent.marks)
+            agent.marks_saved_at = now
 
 
 def _place_of(run: Run) -> Place:

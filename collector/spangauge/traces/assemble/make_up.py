@@ -1,18 +1,11 @@
-"""What one whole run is made of: its inner agents, its marks, and where its version is stated."""
+"""What one whole run is made of: its inner agents, and where its version is stated."""
 
-import zlib
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from itertools import islice
 from typing import NamedTuple
 
 from spangauge.traces.dialects import Role, read_step, role_of
 from spangauge.traces.otlp.records import Span
-from spangauge_scorers import Run
-
-MARK = "\t"
-"""Sets a mark apart from an agent's name."""
-_MOST_TOOLS, _OPENING = 16, 60
 
 
 class Position(NamedTuple):
@@ -64,13 +57,6 @@ def inner_agents_of(root: Span, spans: Iterable[Span]) -> dict[str, Position]:
         )
         found[name] = here.joined(found.get(name, here))
     return found
-
-
-def marks_of(run: Run) -> list[str]:
-    """Its tools and its instructions' opening, which a crash leaves. Checksums, so that no text is kept."""
-    names = dict.fromkeys(each.name for each in (*run.tool_calls, *(run.tools or ())))
-    texts = filter(None, [(run.instructions or "")[:_OPENING], *islice(names, _MOST_TOOLS)])
-    return [f"{MARK}{zlib.crc32(text.encode(errors='replace')):x}" for text in texts]
 
 
 def only_root_has(version: str | None, root: Span, spans: Iterable[Span]) -> bool:

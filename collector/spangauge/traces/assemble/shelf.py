@@ -35,7 +35,7 @@ class Silence(NamedTuple):
 
 
 class Nesting(NamedTuple):
-    """What is known of an agent that runs inside another."""
+    """What is known of an agent that runs inside another, or the marks of the `outer` agent."""
 
     place: Place
     name: str
@@ -47,6 +47,7 @@ class Nesting(NamedTuple):
     seen_at: float
     loose_at: tuple[float, ...] = ()
     """When it last ran alone under a missing parent."""
+    marks: tuple[int, ...] | None = None
 
 
 class Kept(msgspec.Struct, array_like=True, gc=False):
