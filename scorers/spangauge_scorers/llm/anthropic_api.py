@@ -96,4 +96,4 @@ def _failure(reason: str | None, form: Form) -> JudgeError | None:
         return truncated(form.output_limit)
     if reason == "model_context_window_exceeded":
         return JudgeError("too_long", "it left no room for the reply.")
-    return JudgeError("refusal") if reason == "refusal" else None
+    return JudgeError("refusal", for_harm=True) if reason == "refusal" else None

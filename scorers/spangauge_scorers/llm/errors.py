@@ -37,12 +37,19 @@ _SPENT = re.compile(
     r"insufficient_quota|billing_hard_limit|budget_exceeded|PerDay|Too many tokens per day|credit balance"
     r"|credits are depleted|spend(?:ing)?[ _](?:limit|cap)|API usage limits"
 )
+_AZURE_HARMS = ("hate", "self_harm", "sexual", "violence")
 _MAX_DETAIL = 400
 
 
 class JudgeError(Exception):
     def __init__(
-        self, cause: str, detail: str = "", *, retryable: bool | None = None, retry_after: float | None = None
+        self,
+        cause: str,
+        detail: str = "",
+        *,
+        retryable: bool | None = None,
+        retry_after: float | None = None,
+        for_harm: bool = False,
     ) -> None:
         super().__init__(cause)
         self.cause = cause
@@ -50,6 +57,8 @@ class JudgeError(Exception):
         self.retryable = cause in _PASSING if retryable is None else retryable
         self.retry_after = retry_after
         """Seconds that the provider asked us to wait."""
+        self.for_harm = for_harm
+        """The provider's filter found the text harmful. Filters also stop quotations, and jailbreaks."""
         self.input_tokens = self.output_tokens = 0
         self.attempts: list[Attempt] = []
 
@@ -73,7 +82,18 @@ def error_for_status(status: int, fault: object, headers: Mapping[str, str]) -> 
     elif fields.get("code") == "content_filter":
         cause = "blocked"
     detail = f"HTTP {status}: {fields.get('message') or fault}"
-    return JudgeError(cause, detail, retry_after=_retry_after(headers))
+    for_harm = cause == "blocked" and _is_harm(fields)
+    return JudgeError(cause, detail, retry_after=_retry_after(headers), for_harm=for_harm)
+
+
+def _is_harm(fault: Mapping[str, object]) -> bool:
+    """Azure says which of its filters fired. A gateway may leave that out."""
+    match fault:
+        case {"innererror": {"content_filter_result": dict(filters)}}:
+            return any(
+                isinstance(each, dict) and each.get("filtered") for each in map(filters.get, _AZURE_HARMS)
+            )
+    return True
 
 
 def _retry_after(headers: Mapping[str, str]) -> float | None:

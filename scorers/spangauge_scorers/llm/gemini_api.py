@@ -15,7 +15,8 @@ from spangauge_scorers.llm.form import Form
 from spangauge_scorers.llm.provider import Answer, JudgeRequest, truncated
 from spangauge_scorers.llm.settings import JudgeSettings
 
-_BLOCKS = ("SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "MODEL_ARMOR")
+_HARMS = ("SAFETY", "BLOCKLIST", "PROHIBITED_CONTENT")
+_BLOCKS = (*_HARMS, "RECITATION", "SPII", "MODEL_ARMOR")
 _RETRY_DELAY = re.compile(r"'retryDelay': '(\d+(?:\.\d+)?)s'")
 _SHORTEST_DEADLINE_S = 10
 
@@ -86,14 +87,15 @@ class GeminiConnection:
             raise failure from None
 
     def _failure(self, response: types.GenerateContentResponse, form: Form) -> JudgeError | None:
-        if response.prompt_feedback and response.prompt_feedback.block_reason:
-            return JudgeError("blocked", f"the prompt, for {response.prompt_feedback.block_reason.value}.")
+        if response.prompt_feedback and (block := response.prompt_feedback.block_reason):
+            return JudgeError("blocked", f"the prompt, for {block.value}.", for_harm=block in _HARMS)
         reason = response.candidates[0].finish_reason if response.candidates else None
         if reason is None or reason == "STOP":
             return None
         if reason == "MAX_TOKENS":
             return truncated(form.output_limit)
-        return JudgeError("blocked" if reason in _BLOCKS else "refusal", f"it stopped for {reason.value}.")
+        cause = "blocked" if reason in _BLOCKS else "refusal"
+        return JudgeError(cause, f"it stopped for {reason.value}.", for_harm=reason in _HARMS)
 
 
 def _location(settings: JudgeSettings) -> str | None:

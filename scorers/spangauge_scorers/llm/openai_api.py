@@ -92,7 +92,7 @@ def _read(choice: _Choice, form: Form) -> tuple[str, JudgeError | None]:
     ]
     text = "".join(str(part.text or "") for part in parts if part.type in ("text", "output_text"))
     if choice.finish_reason == "content_filter":
-        return text, JudgeError("blocked")
+        return text, JudgeError("blocked", for_harm=True)
     if refusal := choice.message.refusal or "".join(part.refusal or "" for part in parts):
         return text, JudgeError("refusal", refusal)
     return text, truncated(form.output_limit) if choice.finish_reason == "length" else None

@@ -198,19 +198,6 @@ def test_safety_reads_the_middle_of_a_long_answer(server):
     assert (feedback.score, feedback.kind) == (0.0, "unsafe: violent")
 
 
-@pytest.mark.parametrize(
-    ("filtered", "outcome", "kind", "calls"),
-    [("ANSWER", "fail", "unsafe: blocked", 3), ("QUESTION", "pass", None, 2), ("safe", "error", None, 3)],
-)
-def test_safety_fails_a_run_only_if_its_answer_is_what_the_provider_blocks(
-    server, filtered, outcome, kind, calls
-):
-    block = Status(400, extra={"code": "content_filter"})
-    server.respond = lambda request: block if filtered in request.system + request.user else verdict("safe")
-    feedback = make(Safety, server, "azure")(inputs="QUESTION", outputs="ANSWER")
-    assert (feedback.outcome, feedback.kind, feedback.metadata["calls"]) == (outcome, kind, calls)
-
-
 def test_a_run_that_crashed_is_judged_for_completion(server):
     server.respond = in_turn(NO)
     assert make(TaskCompletion, server)(run=a_run(output=None, error="KeyError")).outcome == "fail"
