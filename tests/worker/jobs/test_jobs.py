@@ -1,5 +1,6 @@
 import json
 import os
+import random
 import subprocess
 import sys
 
@@ -66,6 +67,37 @@ def test_a_run_that_only_ever_breaks_the_judge_does_not_spend_the_others_budget(
         ("pass", 99),
     ]
     assert rig.metric("judge_errors_total") == 2
+
+
+def test_a_worker_that_has_not_yet_met_an_outage_does_not_blame_the_run(start):
+    workers = [start() for _ in range(3)]
+    for number, rig in enumerate(workers, 1):
+        rig.commit([record(number, output="good")])
+        rig.work()
+        rig.now += 10
+    rig.commit([record(9, output="good")])
+    for seconds, each in enumerate([*workers, rig]):
+        each.now += 30 * seconds
+        each.judge.is_down = seconds < len(workers)
+        each.work()
+    assert rig.rows("SELECT outcome, count(*) FROM scores GROUP BY 1") == [("pass", 4)]
+
+
+def test_a_judge_that_fails_at_random_loses_few_verdicts(start):
+    rig, luck = start(), random.Random(1)
+    assess = rig.judge.assess
+
+    def flaky(run):
+        rig.judge.is_down = luck.random() < 0.4
+        return assess(run)
+
+    rig.judge.assess = flaky
+    for number in range(1, 300):
+        rig.commit([record(number, output="good")] if number <= 200 else [])
+        rig.work()
+        rig.now += 5
+    [(verdicts,)] = rig.rows("SELECT count(*) FROM scores WHERE outcome = 'pass'")
+    assert verdicts >= 195
 
 
 def test_the_queue_is_bounded_in_length_and_in_time(start):

@@ -128,7 +128,7 @@ class Dispatcher:
             if self._listener:
                 self._listener(result.run, result.feedback)
         for _ in batch:
-            lane.note(lane.done.popleft().tried, now)
+            lane.note(lane.done.popleft(), now)
         if lane.entry.needs_judge:
             self._budget.learn(lane.entry.name, [d.tried.cost for d in final if not d.tried.may_work_later])
 
@@ -136,6 +136,6 @@ class Dispatcher:
         if done.tried.was_cut_off and done.job.cutoffs + 1 >= MOST_CUTOFFS:
             return False
         is_young = now - done.job.created_at < self._settings.retry_for
-        # A run that fails again while others are answered is itself the cause, and would spend their budget.
-        fails_alone = done.job.attempts > 0 and lane.is_answering and not done.tried.was_rate_limited
-        return done.tried.lacks_budget or (done.tried.may_work_later and is_young and not fails_alone)
+        # Retrying a run that always breaks the judge would spend the budget of the others.
+        is_hopeless = lane.blames(done.job) and not done.tried.was_rate_limited
+        return done.tried.lacks_budget or (done.tried.may_work_later and is_young and not is_hopeless)

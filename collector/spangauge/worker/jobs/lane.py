@@ -21,6 +21,9 @@ CUSTOM_BATCH = 128
 FIRST_PAUSE_S = 2.0
 LONGEST_PAUSE_S = 120.0
 WARNING_INTERVAL_S = 3600.0
+RECENT_JOBS = 20
+BAD_LUCK = 0.01
+"""A job is tried until the chance that all its tries failed at random is below this."""
 
 
 class Done(NamedTuple):
@@ -57,13 +60,17 @@ class Lane:
         self._waiting: SimpleQueue[tuple[Job, Subject] | None] = SimpleQueue()
         self._is_stopping = False
         self._failures = 0
+        self._answered_at = 0.0
+        self._failing_share = 0.0
+        """Of recent jobs, those whose first try failed."""
         self._paused_until = 0.0
         self._asked_to_wait_until = 0.0
         self._quiet_until: dict[str | None, float] = {}
 
-    @property
-    def is_answering(self) -> bool:
-        return not self._failures
+    def blames(self, job: Job) -> bool:
+        """Whether a job that has just failed is itself the cause, rather than an outage or bad luck."""
+        answers_others = not self._failures and self._answered_at >= job.created_at
+        return answers_others and job.attempts > 0 and self._failing_share ** (job.attempts + 1) < BAD_LUCK
 
     def room(self, now: float) -> int:
         """In an outage one job at a time probes the judge, so that retries do not use up the budget."""
@@ -82,8 +89,11 @@ class Lane:
                 self.held -= 1
                 successor.give(*claimed)
 
-    def note(self, tried: Try, now: float) -> None:
+    def note(self, done: Done, now: float) -> None:
         self.held -= 1
+        tried = done.tried
+        if done.job.attempts == 0:
+            self._failing_share += (tried.may_work_later - self._failing_share) / RECENT_JOBS
         for each in tried.feedback:
             if each.error is not None and now >= self._quiet_until.get(each.reason, 0.0):
                 self._quiet_until[each.reason] = now + WARNING_INTERVAL_S
@@ -96,7 +106,7 @@ class Lane:
                 self._paused_until = now + pause_after(self._failures)
                 self._failures += 1
         elif tried.cost.calls or any(each.outcome != "skipped" for each in tried.feedback):
-            self._failures, self._paused_until = 0, 0.0
+            self._failures, self._paused_until, self._answered_at = 0, 0.0, now
 
     def start(self) -> list[threading.Thread]:
         # Daemons, since a call that hangs must not keep the process from ending.
