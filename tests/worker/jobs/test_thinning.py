@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 
 from spangauge.store.conversations import Grouping
-from spangauge.worker.jobs.division import Division
+from spangauge.worker.jobs.division import MOST_AGENTS, Division
 from tests.support.records import record
 
 
@@ -23,6 +23,14 @@ def test_the_budget_keeps_or_drops_a_conversation_whole(start):
     assert len(turns) == pytest.approx(60, abs=15)
 
 
+def test_a_long_conversation_is_kept_or_dropped_as_the_detector_counts_it(start):
+    rig = start(budget={"calls_per_hour": 4000})
+    for first in (1, 801):
+        rig.commit([record(number, session_id=f"chat {number % 40}") for number in range(first, first + 800)])
+        Grouping(rig.database).catch_up(rig.now)
+    assert set(judged_by(rig, "session_id").values()) in ({20}, {20, 40})
+
+
 def test_a_scorer_s_own_sample_still_goes_by_the_trace(start):
     rig = start({"judge": (0.5,)}, budget={"calls_per_hour": 100_000})
     rig.commit([record(number, session_id=f"chat {number % 100}") for number in range(1, 501)])
@@ -31,12 +39,12 @@ def test_a_scorer_s_own_sample_still_goes_by_the_trace(start):
 
 @pytest.mark.parametrize("batch", [10, 500])
 def test_one_session_id_for_all_traffic_is_thinned_by_turns(start, batch):
-    rig = start(budget={"calls_per_hour": 1000})
-    for first in range(1, 501, batch):
+    rig = start(budget={"calls_per_hour": 2000})
+    for first in range(1, 1501, batch):
         rig.commit([record(number, session_id="default") for number in range(first, first + batch)])
         Grouping(rig.database).catch_up(rig.now)
     [(stood_for,)] = rig.rows("SELECT sum(weight) FROM jobs")
-    assert stood_for == pytest.approx(500, rel=0.25)
+    assert stood_for == pytest.approx(1500, rel=0.25)
 
 
 def test_a_quiet_agent_is_judged_beside_a_busy_one(start):
@@ -49,11 +57,12 @@ def test_a_quiet_agent_is_judged_beside_a_busy_one(start):
 
 
 @pytest.mark.parametrize("overall", [0, 0.01, 0.3, 0.99])
-@pytest.mark.parametrize("runs", [[500, 500], [5000, 50, 1], [5000, *[20] * 100]])
+@pytest.mark.parametrize("runs", [[500, 500], [5000, 50, 1], [5000, *[20] * 100], [5000, *[1] * 3000]])
 def test_dividing_the_budget_spends_the_same_and_takes_no_more_than_half_from_anyone(runs, overall):
     division = Division()
-    division.note([(agent, "judge") for agent, count in enumerate(runs) for _ in range(count)], 0, 180)
-    shares = division.shares(overall, {"judge": 3})
+    wanted = {agent: 3 * count for agent, count in enumerate(runs)}
+    division.note(wanted, 0, 180)
+    shares = division.shares(wanted, overall)
     assert sum(shares[agent] * count for agent, count in enumerate(runs)) == pytest.approx(
         overall * sum(runs)
     )
@@ -63,5 +72,17 @@ def test_dividing_the_budget_spends_the_same_and_takes_no_more_than_half_from_an
 def test_agents_that_each_come_once_keep_the_overall_share():
     division = Division()
     for second in range(0, 2000, 10):
-        division.note([(second, "judge")], second, 180)
-    assert division.shares(0.1, {"judge": 1})[second] == pytest.approx(0.1)
+        division.note({second: 1}, second, 180)
+    assert division.shares({second: 1}, 0.1) == {second: pytest.approx(0.1)}
+
+
+def test_a_flood_of_agent_names_is_not_remembered():
+    division = Division()
+    division.note(dict.fromkeys(range(5 * MOST_AGENTS), 1), 0, 180)
+    assert len(division._agents) == MOST_AGENTS + 1
+
+
+def test_an_agent_whose_judge_takes_only_failures_has_no_demand():
+    division, wanted = Division(), {"busy": 100, "quiet": 1, "failures only": 0}
+    division.note(wanted, 0, 180)
+    assert division.shares(wanted, 0.1) == pytest.approx({"busy": 0.091, "quiet": 1, "failures only": 0.1})

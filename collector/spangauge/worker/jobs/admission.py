@@ -1,6 +1,6 @@
 """Decides which runs and conversations get a job, inside the transaction that stores or closes them."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -26,6 +26,8 @@ from spangauge.worker.jobs.division import Division
 from spangauge.worker.jobs.limits import Cost, SpendingPace, limits_of
 
 UNKNOWN_COST = Cost(1, 1000)
+LONGEST_CONVERSATION = 10 * MAX_TURNS
+"""A session id with more turns probably stands for a user, or for all traffic."""
 
 
 class Candidate(NamedTuple):
@@ -58,7 +60,7 @@ class Admission:
         self._clock = clock
         self._unwritten: dict[str, tuple[float, float]] = {}
         """By limit, the demand of the sample and of failures that came while another had the ledger."""
-        self._division = Division()
+        self._divisions: dict[str, Division] = defaultdict(Division)
 
     def adopt(self, in_force: InForce) -> None:
         self._scorers = in_force.plan.deferred
@@ -146,14 +148,16 @@ class Admission:
         for limit, pace in zip(self._limits, paces, strict=True):
             pace.add_demand(*self._unwritten.get(limit.name, (0.0, 0.0)))
         wanted = price([(each.entry.name, each.entry.sample) for each in judged])
-        overall, tightest = min(
-            (pace.share_of_sample(wanted), limit) for limit, pace in zip(self._limits, paces, strict=True)
-        )
-        self._division.note(((e.agent, e.entry.name) for e in judged), now, min(e.horizon_s for e in paces))
-        prices = {
-            e.name: tightest.part(price([(e.name, e.sample)])) for e in self._scorers if e.name in means
-        }
-        by_agent = self._division.shares(overall, prices)
+        by_agent: dict[Hashable, float] = {}
+        for limit, pace in zip(self._limits, paces, strict=True):
+            prices = {name: limit.part(price([(name, 1)])) for name in means}
+            demands: dict[Hashable, float] = defaultdict(float)
+            for each in judged:
+                demands[each.agent] += prices[each.entry.name] * each.entry.sample
+            division = self._divisions[limit.name]
+            division.note(demands, now, pace.horizon_s)
+            for agent, share in division.shares(demands, pace.share_of_sample(wanted)).items():
+                by_agent[agent] = min(share, by_agent.get(agent, 1.0))
         drawn = [(each, each.drawn < each.entry.sample * by_agent[each.agent]) for each in judged]
         sampled = price([(each.entry.name, is_in) for each, is_in in drawn])
         failures = price([(each.entry.name, each.failed and not is_in) for each, is_in in drawn])
@@ -177,23 +181,29 @@ class AdmittingWriter(RunWriter):
 
 
 def _draws_by_conversation(connection: Connection, new: Mapping[int, RunRecord]) -> dict[int, float]:
-    """By `seq`. A long session has none, since its id may be that of a user, or of all traffic."""
+    """By `seq`, a random number that the turns of a conversation share.
+
+    The detector counts each conversation once, or each `MAX_TURNS` turns of a long one. Dropping single turns
+    would leave it mostly the long ones, and so move its level whenever traffic moves.
+    """
     ids = {
         seq: id_of_session(run.service_name, run.environment, run.session_id)
         for seq, record in new.items()
         if (run := record.run).session_id
     }
-    turns = Counter(ids.values())
-    if turns:
-        turns.update(turns_so_far(connection, turns))
-    return {seq: draw(key) for seq, key in ids.items() if turns[key] <= MAX_TURNS}
+    turns = Counter(turns_so_far(connection, set(ids.values())) if ids else {})
+    draws = {}
+    for seq, key in ids.items():
+        if turns[key] < LONGEST_CONVERSATION:
+            draws[seq] = draw(f"{key} {turns[key] // MAX_TURNS}")
+        turns[key] += 1
+    return draws
 
 
 def _ranked(drawn: float, sample: float, of_conversation: float | None) -> float:
-    """Orders the runs within a sample so that the budget thins it by whole conversations.
+    """The trace's draw says whether a run is in the sample. Within it, the conversation's takes over.
 
-    The detector counts each conversation once. Thinning by turns would leave it mostly the long ones, and so
-    move its level whenever traffic moves.
+    The budget drops the highest draws first, and so drops whole conversations.
     """
     return drawn if of_conversation is None or drawn >= sample else sample * of_conversation
 
