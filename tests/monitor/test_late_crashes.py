@@ -1,9 +1,12 @@
 """A crash is known five minutes after the healthy runs of its time, and is judged among those."""
 
+import msgspec
 import pytest
 
+from spangauge.detection.series.detector import Detector
 from spangauge.detection.watcher import Sensitivity
-from tests.monitor.feeding import HOUR_S, TIMEOUT_S, Agent
+from spangauge.monitor.agent import restore
+from tests.monitor.feeding import HOUR_S, KEY, TIMEOUT_S, Agent
 
 
 def run_batches(agent, count, size, crash):
@@ -58,3 +61,61 @@ def test_crashes_with_a_date_long_before_all_other_runs_still_page():
     for _, _, (run,) in agent.send(30, crash=1).due:
         run.closed_at = true_now + TIMEOUT_S
     assert agent.wait(2 * HOUR_S).pages == 1
+
+
+def test_crashes_that_begin_while_an_agent_is_young_are_not_learned_as_usual():
+    for seed in range(6):
+        agent = Agent()
+        agent.chance.seed(seed)
+        assert agent.send(200).runs_until_page(crash=0.1) <= 3 * TIMEOUT_S
+
+
+def test_a_batch_job_that_stays_bad_has_an_open_incident_after_each_batch():
+    for seed in range(4):
+        agent = run_batches(Agent(), 12, 60, crash=0)
+        agent.chance.seed(seed)
+        for _ in range(8):
+            assert run_batches(agent, 1, 60, crash=0.3).state.watch.incidents
+
+
+@pytest.mark.parametrize("size", [100, 500])
+def test_a_batch_job_recovers_for_good_at_its_usual_share_of_crashes(size):
+    agent = run_batches(run_batches(Agent(), 6, size, crash=0.1), 1, size, crash=0.6)
+    assert agent.pages == 1
+    assert not run_batches(agent, 6, size, crash=0.1).state.watch.incidents
+    assert agent.pages == 1
+
+
+def test_an_accepted_share_of_crashes_does_not_page_again_and_a_higher_one_does():
+    agent = Agent(gap_s=0.5).send(1500).send(2400, crash=0.3)
+    (incident,) = agent.state.watch.incidents
+    agent.state.watch.accept(incident, agent.now)
+    assert agent.send(2400, crash=0.3).pages == 1
+    assert agent.runs_until_page(crash=0.6) / 2 <= TIMEOUT_S + 90
+
+
+def test_an_upgrade_does_not_double_a_steady_share_of_crashes(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("spangauge.monitor.agent.is_late_crash", lambda run: False)
+        agent = Agent(gap_s=0.5).send(2400, crash=0.3)
+        agent.state.watch.accept(*agent.state.watch.incidents, agent.now)
+        agent.send(2400, crash=0.3)
+    saved = msgspec.msgpack.decode(msgspec.msgpack.encode(agent.state))
+    del saved["places_crashes"]
+    agent.state = restore(KEY, msgspec.msgpack.encode(saved))
+    assert agent.send(2400, crash=0.3).pages == 1
+
+
+def test_a_crash_from_the_time_of_an_ended_episode_needs_no_other_runs():
+    detector = Detector()
+    for at, score in enumerate([1.0] * 60 + [0.0] * 30):
+        detector.observe(score, at)
+    detector.dismiss()
+    detector._trail.learned = b""  # as when a rhythm is first found
+    assert not detector.observe_late(0.0, 80, 1, 0.0)
+
+
+def test_a_restart_leaves_out_no_crashes():
+    agent = Agent().send(1000).send(20, crash=1).send(10).wait(5)
+    agent.state = restore(KEY, msgspec.msgpack.encode(agent.state))
+    assert agent.send(600).pages == 1

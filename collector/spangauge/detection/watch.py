@@ -120,6 +120,12 @@ class Watch(DriftWatch, msgspec.Struct):
             if each.signal.incident is None and each.signal.detectors[0].is_at_floor:
                 each.signal.relearn()
 
+    def skip_recent_crashes(self, seconds: float) -> None:
+        """For a state in which they were counted as they arrived."""
+        if stream := self.streams.get(AT_CLOSE):
+            for each in self.scorers.values():
+                each.signal.detectors[0].skip_crashes(stream.clock.now - seconds, stream.clock.now)
+
     def accept(self, incident_id: str, at: float) -> None:
         """Takes the present levels of the incident, and of the others in its event, as healthy."""
         if accepted := self.incidents.get(incident_id):

@@ -16,7 +16,7 @@ from spangauge.detection.incidents.releases import Releases
 from spangauge.detection.watch import Watch
 from spangauge.detection.watcher import Sensitivity
 from spangauge.monitor.ordering import WaitingLine
-from spangauge.monitor.retractions import Retracted, is_late_crash
+from spangauge.monitor.retractions import LATE_DISORDER_S, Retracted, is_late_crash
 from spangauge.monitor.window import Window
 from spangauge.store.incidents import FeedRun
 
@@ -48,6 +48,8 @@ class AgentState(msgspec.Struct, tag=1, tag_field="format"):
     """The first and last closing that it took in, for each time that it had a place."""
     standing_runs: float = math.inf
     """Those that were not taken back. Infinite if unknown, or if `last_run_at` must be exported anyway."""
+    places_crashes: bool = False
+    """False if it was saved when all crashes were counted as they arrived."""
 
     def begin_stay(self) -> None:
         self.stays = [*(each for each in self.stays[-STAYS_KEPT:] if each != _NO_RUN_YET), _NO_RUN_YET]
@@ -177,8 +179,11 @@ def restore(key: AgentKey, saved: bytes | None) -> AgentState:
             state = msgspec.msgpack.decode(saved, type=AgentState)
             if not state.stays:  # saved before they were kept
                 state.stays = [(-math.inf, state.last_run_at or 0.0)]
+            if not state.places_crashes:
+                state.places_crashes = True
+                state.watch.skip_recent_crashes(LATE_DISORDER_S)
             state.watch.relearn_floors()  # an upgrade may pass runs that were skipped
             return state
         except msgspec.DecodeError as error:
             log.error("The saved baselines of %s are damaged and will be learned anew: %s", key.agent, error)
-    return AgentState(key, Watch(key), standing_runs=0)
+    return AgentState(key, Watch(key), standing_runs=0, places_crashes=True)

@@ -101,7 +101,6 @@ def find_holder(
 ) -> tuple[int, Block] | None:
     """The newest block up to its time that can have held the run: its position and its corrected form.
 
-
     Equal values stand in for each other, so nothing is kept for single runs. If another correction has used
     this run's value, that run's own is left in an older block.
     `dip` is what was added to the scores of that time.

@@ -7,7 +7,6 @@ Where the signal has a rhythm, the bets are placed against the level of the hour
 that hour's dip added back, so that the search for a change point and the test of recovery see a flat series.
 """
 
-import math
 from collections.abc import Sequence
 from operator import attrgetter
 
@@ -15,7 +14,7 @@ import msgspec
 
 from spangauge.detection.series.baseline import Baseline
 from spangauge.detection.series.bets import bets_against, wealth_from
-from spangauge.detection.series.correction import Correction, Value, When, position_at
+from spangauge.detection.series.correction import Correction, Value, When, position_at, reaches
 from spangauge.detection.series.drop import Drop
 from spangauge.detection.series.episode import Episode
 from spangauge.detection.series.hindsight import Hindsight
@@ -118,12 +117,20 @@ class Detector(msgspec.Struct):
         Otherwise the crashes of a batch job's last minutes would come in a row, and look like an outage.
         """
         late = Correction(When(at, at, at), None, Value(score, runs, total), stands_alone=True)
+        if self._episode:
+            self._hindsight.note_appended(self._episode, self._trail.fresh_block())
+        elif self._hindsight.leaves_out(at):
+            return False
         if self._episode or not self._hindsight.insert(late, self._healthy, self._trail, self._rhythm):
             return self.observe(score, at, runs, total)
         if not self._bets:
             return False
         self._place_bets()
         return self._confirm_until(at)
+
+    def skip_crashes(self, since: float, until: float) -> None:
+        """Crashes were counted as they arrived in this time. With its own as well, it would have double."""
+        self._hindsight.covered = since, until
 
     def set_aside(self, score: float, at: float, runs: int, total: float) -> None:
         """Takes an observation that is no evidence about the episode, but is the level if it is accepted."""
@@ -217,6 +224,7 @@ class Detector(msgspec.Struct):
         aside, self._aside = merged(self._aside), ()
         present = aside if aside.size >= WARM_UP else episode.present()
         change = present.mean - self._healthy.learned.mean
+        self.skip_crashes(episode.changed_at, reaches([*episode.blocks, present])[-1])
         self._restart(present, episode.changed_at, change)
         if mirror is not None:
             mirror._restart(present.mirrored(), episode.changed_at, -change)
@@ -279,7 +287,7 @@ class Detector(msgspec.Struct):
         """The bets have raised an alarm. Opens an episode if the likeliest drop is real and matters."""
         healthy, norm = self._healthy.learned, self._norm()
         drop = Drop.likeliest(self._trail.blocks(), healthy, norm)
-        if not self._is_real(drop, healthy, MIN_EVIDENCE):
+        if not self._is_real(drop, healthy):
             self._wealth = [held / 10 for held in self._wealth]
             return False
         self._wealth = [0.0] * len(self._bets)
@@ -290,22 +298,19 @@ class Detector(msgspec.Struct):
         healthy, norm, blocks = self._healthy.learned, self._norm(), self._trail.blocks()
         drop = Drop.likeliest(blocks[: position_at(blocks, at) + 1], healthy, norm)
         if self._rhythm.shape is None and healthy.last_at >= drop.since.first_at:
-            # The baseline and its bets rest on some of those later ones, so only earlier runs can tell.
-            healthy, proof = merged(blocks[: drop.position]), math.log(self.threshold)
-        elif self._would_alarm(drop.blocks[drop.position :]):
-            proof = MIN_EVIDENCE
-        else:
-            return False
-        is_found = healthy.size > 0 and drop.matters(healthy, norm) and self._is_real(drop, healthy, proof)
-        return is_found and self._open(drop, healthy)
+            # The baseline rests on some of those later ones, so only earlier runs can tell.
+            healthy = merged(blocks[: drop.position])
+        is_alarm = healthy.size > 0 and drop.matters(healthy, norm) and self._would_alarm(drop, healthy)
+        return is_alarm and self._is_real(drop, healthy) and self._open(drop, healthy)
 
-    def _would_alarm(self, blocks: list[Block]) -> bool:
-        needed = self.threshold * len(self._bets)
-        return sum(wealth_from(blocks, bet, self._dip, 2 * needed) for bet in self._bets) > needed
+    def _would_alarm(self, drop: Drop, healthy: Block) -> bool:
+        bets = bets_against(Norm.of(healthy, self._rhythm, self._rhythm.hour, self.min_drop, self.is_quality))
+        blocks, needed = drop.blocks[drop.position :], self.threshold * len(bets)
+        return sum(wealth_from(blocks, bet, self._dip, 2 * needed) for bet in bets) > needed
 
-    def _is_real(self, drop: Drop, healthy: Block, proof: float) -> bool:
+    def _is_real(self, drop: Drop, healthy: Block) -> bool:
         self._hindsight.catch_up(self._trail, self.is_quality)
-        if evidence_of_difference(healthy, drop.since) < proof:
+        if evidence_of_difference(healthy, drop.since) < MIN_EVIDENCE:
             return False
         return not self._hindsight.expects_correction(
             self._trail.blocks(), drop.since, healthy, self._norm().margin, self.threshold
@@ -332,7 +337,7 @@ class Detector(msgspec.Struct):
         healthy, norm = self._healthy.learned, self._norm()
         if episode.has_recovered(healthy, max(norm.least_drop, norm.wander)):
             worst = episode.worst()
-            self._hindsight.note_end(episode, Block())
+            self._trail.hold_back(self._hindsight.note_recovery(episode, MAX_LAG))
             self._episode, self.recovered_from = None, worst.level
             self._allow_for_dip()
             depth = healthy.mean - worst.mean - 2 * worst.standard_error

@@ -46,6 +46,25 @@ class Hindsight(msgspec.Struct, array_like=True):
     spell: Spell | None = None
     inserted_until: float = 0.0
     """The time of the latest crash that was inserted. Those of later runs are still to come."""
+    appended_until: float = 0.0
+    """How far the latest episode had got when a crash was last counted in it, as it arrived."""
+    covered: tuple[float, float] = (0.0, 0.0)
+    """A time whose crashes are left out, since those that arrived in it stand in for them."""
+
+    def note_appended(self, episode: Episode, fresh: Block) -> None:
+        self.appended_until = reaches([*episode.blocks, fresh])[-1]
+
+    def note_recovery(self, episode: Episode, most: int) -> list[Block]:
+        """Returns the last observations, whose crashes are still to come and may disprove the recovery."""
+        blocks, cut = episode.blocks, len(episode.blocks)
+        if self.appended_until or self.inserted_until:
+            most = min(most, episode.present().size)
+            for position, tail in tails(blocks):
+                if not position or tail.size > most or tail.first_at <= self.appended_until:
+                    break
+                cut = position
+        self.note_end(Episode(episode.changed_at, blocks[:cut]), Block())
+        return blocks[cut:]
 
     def note_end(self, episode: Episode, fresh: Block) -> None:
         ended_at = reaches([*episode.blocks, fresh])[-1]
@@ -112,6 +131,10 @@ class Hindsight(msgspec.Struct, array_like=True):
         trail.rewrite(blocks[:ripe], [] if episode else middle, fresh)
         return True
 
+    def leaves_out(self, at: float) -> bool:
+        """Whether a crash of this time is no news."""
+        return any(began <= at <= ended for began, ended in (*self.episodes, self.covered))
+
     def insert(self, late: Correction, healthy: Baseline, trail: Trail, rhythm: Rhythm) -> bool:
         """Adds a score's observation at its own time. False if it has no place among the others."""
         self.catch_up(trail, is_quality=True)
@@ -119,8 +142,6 @@ class Hindsight(msgspec.Struct, array_like=True):
         blocks, at = [*learned, *lagging, *fresh], late.when.at
         if late.new is None or not _has_place(blocks, reaches(blocks), at):
             return False
-        if any(began <= at <= ended for began, ended in self.episodes):
-            return True
         (score, runs, total), position = late.new, position_at(blocks, at)
         dip = _dip(healthy, rhythm, at)
         rhythm.correct(late, worth=1)

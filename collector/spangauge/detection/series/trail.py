@@ -43,6 +43,9 @@ class Trail(msgspec.Struct, array_like=True, gc=False):
         self.fresh += _OBSERVATION.pack(score, at, runs, total)
         return len(self.fresh) // _OBSERVATION.size
 
+    def hold_back(self, blocks: Iterable[Block]) -> None:
+        self.lagging += _packed(blocks)
+
     def learned_blocks(self) -> list[Block]:
         return _blocks(self.learned)
 
