@@ -94,6 +94,17 @@ def test_an_accepted_share_of_crashes_does_not_page_again_and_a_higher_one_does(
     assert agent.runs_until_page(crash=0.6) / 2 <= TIMEOUT_S + 90
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_batch_job_that_is_accepted_between_batches_learns_its_level_and_is_still_watched(seed):
+    agent = Agent()
+    agent.chance.seed(seed)
+    run_batches(run_batches(agent, 7, 500, crash=0.02), 1, 500, crash=0.3)
+    agent.state.watch.accept(*agent.state.watch.incidents, agent.now)
+    assert run_batches(agent, 3, 500, crash=0.3).pages == 1
+    assert agent.detector.baseline == pytest.approx(0.7, abs=0.04)
+    assert run_batches(agent, 1, 500, crash=0.6).pages == 2
+
+
 def test_an_upgrade_does_not_double_a_steady_share_of_crashes(monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr("spangauge.monitor.agent.is_late_crash", lambda run: False)

@@ -32,6 +32,7 @@ LAG_SHARE = 0.25
 MAX_REVIEW_INTERVAL = 128
 ASIDE_BLOCK, ASIDE_BLOCKS = 100, 4
 FLOOR = 1e-6
+NEAR_FLOOR = 0.1
 
 
 class Detector(msgspec.Struct):
@@ -191,6 +192,12 @@ class Detector(msgspec.Struct):
         """Whether all that it has learned is 0, from which no drop can show."""
         learned = self._healthy.learned
         return learned.size > 0 and learned.mean < FLOOR
+
+    @property
+    def rests_on_crashes(self) -> bool:
+        """Whether an accepted level is little but crashes in a row, which is how a batch job's last come."""
+        level = self._healthy.learned
+        return level.total < NEAR_FLOOR * level.size and self._hindsight.appended_until >= level.first_at > 0
 
     @property
     def knows_level_aside(self) -> bool:

@@ -132,6 +132,8 @@ class Signal(msgspec.Struct):
         """Makes the present level the baseline at once."""
         for detector in self.detectors:
             detector.accept(next((other for other in self.detectors if other is not detector), None))
+        if self.detectors[0].rests_on_crashes:
+            self.relearn()
         self.incident = None
 
     def relearn(self) -> None:
