@@ -305,15 +305,13 @@ class Detector(msgspec.Struct):
         healthy, norm, blocks = self._healthy.learned, self._norm(), self._trail.blocks()
         drop = Drop.likeliest(blocks[: position_at(blocks, at) + 1], healthy, norm)
         if self._rhythm.shape is None and healthy.last_at >= drop.since.first_at:
-            # The baseline rests on some of those later ones, so only earlier runs can tell.
+            # The baseline has learned from the stretch in doubt, so only the runs before it can tell.
             healthy = merged(blocks[: drop.position])
-        is_alarm = healthy.size > 0 and drop.matters(healthy, norm) and self._would_alarm(drop, healthy)
+        if not (healthy.size and drop.matters(healthy, norm)):
+            return False
+        against = Norm.of(healthy, self._rhythm, self._rhythm.hour, self.min_drop, self.is_quality)
+        is_alarm = drop.would_alarm(against, self._dip, self.threshold)
         return is_alarm and self._is_real(drop, healthy) and self._open(drop, healthy)
-
-    def _would_alarm(self, drop: Drop, healthy: Block) -> bool:
-        bets = bets_against(Norm.of(healthy, self._rhythm, self._rhythm.hour, self.min_drop, self.is_quality))
-        blocks, needed = drop.blocks[drop.position :], self.threshold * len(bets)
-        return sum(wealth_from(blocks, bet, self._dip, 2 * needed) for bet in bets) > needed
 
     def _is_real(self, drop: Drop, healthy: Block) -> bool:
         self._hindsight.catch_up(self._trail, self.is_quality)
