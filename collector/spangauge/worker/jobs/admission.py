@@ -72,7 +72,7 @@ class Admission:
         return any(entry.reads_conversations for entry in self._scorers)
 
     def admit(self, connection: Connection, new: Mapping[int, RunRecord]) -> Counter[Omission]:
-        together = _draws_by_conversation(connection, new) if self._limits and self._scorers else {}
+        together = _draws_by_conversation(connection, new) if self._scorers and self._limits else {}
         candidates = [
             Candidate(
                 entry,
