@@ -14,7 +14,7 @@ import msgspec
 
 from spangauge.detection.series.baseline import Baseline
 from spangauge.detection.series.bets import bets_against, wealth_from
-from spangauge.detection.series.correction import Correction, Value, When, position_at, reaches
+from spangauge.detection.series.correction import Correction, Value, When, position_at
 from spangauge.detection.series.drop import Drop
 from spangauge.detection.series.episode import Episode
 from spangauge.detection.series.hindsight import Hindsight
@@ -119,7 +119,7 @@ class Detector(msgspec.Struct):
         """
         late = Correction(When(at, at, at), None, Value(score, runs, total), stands_alone=True)
         if self._episode:
-            self._hindsight.note_appended(self._episode, self._trail.fresh_block())
+            self._hindsight.appended_until = self._episode.reach(self._trail.fresh_block())
         elif self._hindsight.leaves_out(at):
             return False
         if self._episode or not self._hindsight.insert(late, self._healthy, self._trail, self._rhythm):
@@ -231,7 +231,7 @@ class Detector(msgspec.Struct):
         aside, self._aside = merged(self._aside), ()
         present = aside if aside.size >= WARM_UP else episode.present()
         change = present.mean - self._healthy.learned.mean
-        self.skip_crashes(episode.changed_at, reaches([*episode.blocks, present])[-1])
+        self.skip_crashes(episode.changed_at, episode.reach(present))
         self._restart(present, episode.changed_at, change)
         if mirror is not None:
             mirror._restart(present.mirrored(), episode.changed_at, -change)

@@ -2,6 +2,7 @@
 
 import msgspec
 
+from spangauge.detection.series.correction import reaches
 from spangauge.detection.series.history import (
     Block,
     coarsened,
@@ -30,6 +31,10 @@ class Episode(msgspec.Struct, array_like=True):
 
     def add(self, block: Block) -> None:
         self.blocks = coarsened([*self.blocks, block])
+
+    def reach(self, further: Block) -> float:
+        """The latest time that it has seen, with observations that are not among its blocks yet."""
+        return reaches([*self.blocks, further])[-1]
 
     def present(self) -> Block:
         """The observations at the latest level."""

@@ -1,7 +1,7 @@
-"""Puts corrected runs into all that a detector has learned, as if they had been so from the start."""
+"""Puts corrected runs and late crashes into all that a detector has learned, as if they had come in time."""
 
 import math
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from itertools import accumulate
 
@@ -51,9 +51,6 @@ class Hindsight(msgspec.Struct, array_like=True):
     covered: tuple[float, float] = (0.0, 0.0)
     """A time whose crashes are left out, since those that arrived in it stand in for them."""
 
-    def note_appended(self, episode: Episode, fresh: Block) -> None:
-        self.appended_until = reaches([*episode.blocks, fresh])[-1]
-
     def note_recovery(self, episode: Episode, most: int) -> list[Block]:
         """Returns the last observations, whose crashes are still to come and may disprove the recovery."""
         blocks, cut = episode.blocks, len(episode.blocks)
@@ -67,8 +64,7 @@ class Hindsight(msgspec.Struct, array_like=True):
         return blocks[cut:]
 
     def note_end(self, episode: Episode, fresh: Block) -> None:
-        ended_at = reaches([*episode.blocks, fresh])[-1]
-        self.episodes = [*self.episodes, (episode.changed_at, ended_at)][-EPISODES_KEPT:]
+        self.episodes = [*self.episodes, (episode.changed_at, episode.reach(fresh))][-EPISODES_KEPT:]
 
     def correct(
         self,
@@ -140,9 +136,10 @@ class Hindsight(msgspec.Struct, array_like=True):
         self.catch_up(trail, is_quality=True)
         parts = learned, lagging, fresh = trail.learned_blocks(), trail.lagging_blocks(), trail.fresh_blocks()
         blocks, at = [*learned, *lagging, *fresh], late.when.at
-        if late.new is None or not _has_place(blocks, reaches(blocks), at):
+        reach = reaches(blocks)
+        if late.new is None or not _has_place(blocks, reach, at):
             return False
-        (score, runs, total), position = late.new, position_at(blocks, at)
+        (score, runs, total), position = late.new, bisect_left(reach, at)
         dip = _dip(healthy, rhythm, at)
         rhythm.correct(late, worth=1)
         if position < len(learned) and rhythm.shape is None:

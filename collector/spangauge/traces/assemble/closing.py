@@ -26,9 +26,13 @@ def stand_in_id(span_id: bytes, member: Span) -> bytes:
     return blake2b(span_id + member.span_id, digest_size=SPAN_ID_BYTES).digest()
 
 
+def checksum(text: str) -> int:
+    return zlib.crc32(text.encode(errors="replace"))
+
+
 def session_mark(session_id: str | None) -> int:
     """Takes the id as it is stored, since a checksum would give a redacted one away."""
-    return zlib.crc32(session_id.encode(errors="replace")) if session_id else 0
+    return checksum(session_id) if session_id else 0
 
 
 class Closing(msgspec.Struct, array_like=True, gc=False):

@@ -3,9 +3,9 @@
 Each of these is a mark: a checksum, so that no text is stored. Those of instructions are negative.
 """
 
-import zlib
 from collections.abc import Collection, Mapping
 
+from spangauge.traces.assemble.closing import checksum
 from spangauge_scorers import Run
 
 _OPENING_CHARACTERS = 60
@@ -14,8 +14,8 @@ _TOOLS_OF_A_RUN, _MOST_TOOLS, _MOST_OPENINGS = 32, 64, 8
 
 def marks_of(run: Run) -> list[int]:
     names = {each.name for each in (*run.tool_calls, *(run.tools or ()))}
-    tools = sorted(map(_checksum, names))[:_TOOLS_OF_A_RUN]
-    return [*tools, ~_checksum(run.instructions[:_OPENING_CHARACTERS])] if run.instructions else tools
+    tools = sorted(map(checksum, names))[:_TOOLS_OF_A_RUN]
+    return [*tools, ~checksum(run.instructions[:_OPENING_CHARACTERS])] if run.instructions else tools
 
 
 def with_marks_of(run: Run, known: Collection[int] | None) -> tuple[int, ...]:
@@ -34,7 +34,3 @@ def agents_like(run: Run, known: Mapping[str, Collection[int] | None]) -> list[s
     if not familiar or len(familiar) * 2 < len(marks):  # probably a new agent
         return []
     return [name for name in known if shown.get(name, familiar) == familiar]
-
-
-def _checksum(text: str) -> int:
-    return zlib.crc32(text.encode(errors="replace"))

@@ -4,12 +4,12 @@ A run waits longer only at a step that has been slow. Otherwise one approval too
 A step is a model call, or a tool by the checksum of its name: a model may put any text into a name.
 """
 
-import zlib
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise
 from operator import attrgetter
 
+from spangauge.traces.assemble.closing import checksum
 from spangauge.traces.assemble.held import Held
 from spangauge.traces.assemble.shelf import REMEMBERED_S, Agent, Silence
 from spangauge.traces.dialects import read_step
@@ -109,7 +109,7 @@ def _awaited_after(members: Sequence[Held]) -> tuple[int, ...]:
             if ended and len(ended) >= asked.total():
                 break
             names = asked - Counter(filter(None, ended))
-            return tuple(sorted(zlib.crc32(name.encode(errors="replace")) for name in names)) or (_SOME_TOOL,)
+            return tuple(sorted(map(checksum, names))) or (_SOME_TOOL,)
     return (_A_MODEL,) if ended else ()
 
 
