@@ -16,7 +16,7 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 from spangauge.traces.otlp.decode import decode_spans
-from tests.traces.assemble.test_whose_crash import Service
+from tests.traces.assemble.service import Service
 from tests.traces.dialects.recorded import telemetry
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")

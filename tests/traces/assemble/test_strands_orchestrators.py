@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from spangauge.traces.otlp.records import Event
 from tests.support.spans import span, whole_run
-from tests.traces.assemble.test_whose_crash import Service
+from tests.traces.assemble.service import Service
 from tests.traces.dialects.recorded import telemetry
 
 SCOPE = "strands.telemetry.tracer"
